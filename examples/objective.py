@@ -1,0 +1,80 @@
+"""The model together with everything that only training needs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+import tchnet
+from recipe import Recipe
+from tchnet import losses
+from tchnet.models import CrowdCounter
+from tchnet.tiling import FILL
+
+_LOSSES: dict[str, Any] = {"dm_count": losses.DMCountLoss, "cctrans": losses.CCTransLoss, "count": losses.CountLoss}
+
+
+class Objective(nn.Module):
+    """Maps a batch to its loss. This is the module that DDP wraps, so every step, PMLP's too, goes through it."""
+
+    def __init__(self, model: CrowdCounter, recipe: Recipe, device: torch.device) -> None:
+        super().__init__()
+        self.model, self.recipe = model, recipe
+        self.loss = _LOSSES[recipe.loss](**recipe.loss_args)
+        if recipe.pmlp != "off":
+            self.pmlp = losses.PMLP(model.stage_channels, weight=recipe.pmlp_weight)
+        self.teachers: list[Any] = []  # a list keeps the teacher out of the parameters and the checkpoints
+        if recipe.teacher:
+            self.teachers.append(tchnet.optimize(tchnet.load_model(recipe.teacher)).to(device))
+            pairs = zip(model.stage_channels, self.teachers[0].stage_channels)
+            self.adapters = nn.ModuleList(nn.Conv2d(a, b, 1) for a, b in pairs if recipe.teacher_feature_weight)
+        self.run: Callable[..., Any] = torch.compile(self._run, dynamic=False) if recipe.compile else self._run
+
+    def forward(self, images: Tensor, clean: Tensor, targets: list[Tensor], stage: int | None = None) -> Tensor:
+        """The loss of the whole network, or of one PMLP stage. The teacher sees `clean`, the batch without defects."""
+        recipe = self.recipe
+        if stage is not None:
+            return self.pmlp(stage, self.model(images, stage=stage), targets)
+        if recipe.loss == "count":
+            return self.loss(self._whole_pictures(images), targets)
+        features, density, loss = self.run(images, clean)
+        loss = loss + self.loss(density, targets)
+        if recipe.pmlp == "summed":
+            loss = loss + sum(self.pmlp(stage, level, targets) for stage, level in zip(self.pmlp.stages, features))
+        if recipe.region_weight:
+            loss = loss + recipe.region_weight * region_error(density, losses.dot_map(targets, density), (4, 8, 16))
+        if recipe.empty_weight:  # the count's own gradient fades as it nears zero, and a faint haze would remain
+            empty = losses.dot_map(targets, density).sum((1, 2, 3)) == 0
+            loss = loss + recipe.empty_weight * (torch.log1p(density.sum((1, 2, 3)) / 0.02) * empty).mean()
+        return loss
+
+    def _run(self, images: Tensor, clean: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
+        """The networks' part of a step, whose shapes are fixed: the features, the density and the teacher's loss."""
+        features = self.model.forward_features(images)
+        density = self.model.forward_head(features, images.shape[2:])
+        loss = density.new_zeros(())
+        for teacher in self.teachers:
+            with torch.no_grad():
+                lessons = teacher.forward_features(clean)
+                answer = teacher.forward_head(lessons, clean.shape[2:])
+            loss = loss + self.recipe.teacher_density_weight * region_error(density, answer, (1, 2, 4, 8))
+            for adapter, level, lesson in zip(self.adapters, features, lessons):
+                lesson = F.batch_norm(lesson.float(), None, None, training=True)  # or a few large channels dominate
+                loss = loss + self.recipe.teacher_feature_weight * F.mse_loss(adapter(level).float(), lesson) / 3
+        return features, density, loss
+
+    def _whole_pictures(self, images: Tensor) -> Tensor:
+        """Each picture's density; in tiles, for a model that is run in tiles."""
+        if not (tile := self.model.tile_size):
+            return self.model(images)
+        padded = F.pad(images, (0, -images.shape[3] % tile, 0, -images.shape[2] % tile), value=FILL)
+        tiles = padded.unfold(2, tile, tile).unfold(3, tile, tile).permute(0, 2, 3, 1, 4, 5).flatten(0, 2)
+        return self.model(tiles).reshape(len(images), 1, -1, tile // 8)
+
+
+def region_error(density: Tensor, target: Tensor, sides: Sequence[int]) -> Tensor:
+    """The absolute count errors of squares so many cells wide, summed over a map and averaged over sides and batch."""
+    sums = (F.avg_pool2d(density - target, side, ceil_mode=True, divisor_override=1) for side in sides)
+    return torch.stack([errors.abs().sum() for errors in sums]).mean() / len(density)

@@ -1,0 +1,89 @@
+"""Readers for the benchmarks' and the labelling tools' files. Each returns no labels for a file of another kind."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+from xml.etree import ElementTree
+
+from ..extras import require
+from ..images import IMAGE_SUFFIXES
+from .sample import Label, as_points
+
+
+def read_mat(path: Path) -> list[Label]:
+    """ShanghaiTech's `image_info`, or `annPoints` as in UCF_CC_50, UCF-QNRF and NWPU-Crowd."""
+    io = require("scipy.io", "mat")
+    try:
+        content = io.loadmat(path, variable_names=("image_info", "annPoints"))
+    except (OSError, ValueError, NotImplementedError, io.matlab.MatReadError) as error:
+        raise ValueError(f"damaged, or not a MATLAB file of version 7 or older ({error})") from error
+    if "annPoints" in content:
+        points = content["annPoints"]
+    elif "image_info" in content:
+        points = content["image_info"]
+        while points.size and points.dtype.kind in "OV":  # through the cell and the struct, to the first field
+            names = points.dtype.names
+            points = points["location" if "location" in names else names[0]] if names else points.flat[0]
+    else:
+        raise ValueError("holds neither image_info nor annPoints")
+    return [Label(re.sub(r"^GT_|_ann$", "", path.stem, flags=re.IGNORECASE), as_points(points), path)]
+
+
+def read_txt(path: Path) -> list[Label]:
+    """JHU-Crowd++'s rows of `x y w h occlusion blur`, in a folder named gt."""
+    if path.parent.name.lower() != "gt":
+        return []
+    rows = [line.split() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+    return [Label(path.stem, as_points([row[:2] for row in rows]), path)]
+
+
+def read_json(path: Path) -> list[Label]:
+    """NWPU-Crowd, LabelMe or Label Studio."""
+    content = json.loads(path.read_bytes())
+    if isinstance(content, list):
+        return [_label_studio(task, path) for task in content if isinstance(task, dict) and "data" in task]
+    if not isinstance(content, dict):
+        return []
+    if "shapes" in content:
+        points = [point for shape in content["shapes"] if shape.get("shape_type") in ("point", "points") for point in shape["points"]]
+    elif "points" in content:
+        points = [(point["x"], point["y"]) if isinstance(point, dict) else point for point in content["points"]]
+    else:
+        return []
+    return [Label(path.stem, as_points(points), path)]
+
+
+def _label_studio(task: dict[str, Any], path: Path) -> Label:
+    data = task["data"]
+    url = unquote(data["image"] if "image" in data else _first_picture(data))
+    name = url.partition("?d=")[2] or url.partition("?")[0]  # local storage names the file in the query
+    annotations = [item for item in task["annotations"] if not item.get("was_cancelled")]
+    if len(annotations) != 1:
+        raise ValueError(f"{name} has {len(annotations)} annotations, and needs exactly one")
+    points = [
+        (item["value"]["x"] * item["original_width"] / 100, item["value"]["y"] * item["original_height"] / 100)
+        for item in annotations[0]["result"]
+        if item["type"] in ("keypointlabels", "keypoint")
+    ]
+    return Label(name, as_points(points), path)
+
+
+def _first_picture(data: dict[str, Any]) -> str:
+    for value in data.values():
+        if isinstance(value, str) and Path(value.partition("?d=")[2] or value.partition("?")[0]).suffix.lower() in IMAGE_SUFFIXES:
+            return value
+    raise ValueError(f"the task with data {data} names no picture")
+
+
+def read_xml(path: Path) -> list[Label]:
+    """CVAT for images."""
+    root = ElementTree.parse(path).getroot()
+    if root.tag == "annotations" and root.find("track") is not None:
+        raise ValueError("is a 'CVAT for video' export; export 'CVAT for images'")
+    labels = []
+    for image in root.findall("image"):
+        points = [xy.split(",") for element in image.findall("points") for xy in element.attrib["points"].split(";")]
+        labels.append(Label(image.attrib["name"], as_points(points), path))
+    return labels

@@ -1,0 +1,7 @@
+"""Building blocks that work alone in any network."""
+
+from .aggregation import MFAM, PFA, UpConv
+from .cmt import IRFFN, LMHSA, CMTBlock, ResidualDepthwise
+from .regression import MDC, MSRM, DensityHead
+
+__all__ = ["IRFFN", "LMHSA", "MDC", "MFAM", "MSRM", "PFA", "CMTBlock", "DensityHead", "ResidualDepthwise", "UpConv"]

@@ -1,0 +1,100 @@
+"""Any timm network, or a user's module, as a source of feature maps at strides 8, 16 and 32."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import timm
+import torch
+import torch.nn.functional as F
+from timm.models._features import FeatureGetterNet
+from torch import Tensor, nn
+
+STRIDES = {2: 8, 3: 16, 4: 32}  # by stage, as TCHNet numbers them
+DEFAULT_TILE = 256
+
+
+class Backbone(nn.Module):
+    """Normalises RGB in [0,1], pads it and runs `net`. See `CrowdCounter` for the arguments."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self,
+        net: str | nn.Module,
+        args: dict[str, Any],
+        pretrained: bool | str,
+        tile_size: int | None,
+        mean: Sequence[float] | None,
+        std: Sequence[float] | None,
+    ) -> None:
+        super().__init__()
+        if isinstance(net, str):
+            if not timm.is_model(net):
+                raise ValueError(f"{net!r} is not in timm.list_models(). Give weights as pretrained_backbone=file.")
+            if timm.get_pretrained_cfg_value(net, "fixed_input_size"):
+                tile_size = tile_size or DEFAULT_TILE
+                args = {"img_size": tile_size} | args
+            net = _timm_features(net, args, pretrained)
+        if tile_size is not None and (tile_size < 64 or tile_size % 32):
+            raise ValueError(f"tile_size must be a multiple of 32 and at least 64, not {tile_size}.")
+        self.net: Any = net
+        self.tile_size = tile_size
+        cfg = getattr(net, "pretrained_cfg", {})
+        self.normalisation = {
+            "mean": list(mean or cfg.get("mean", timm.data.IMAGENET_DEFAULT_MEAN)),
+            "std": list(std or cfg.get("std", timm.data.IMAGENET_DEFAULT_STD)),
+        }
+        for name, values in self.normalisation.items():
+            self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
+        self.window: int | None = None  # set for a network that accepts no size but its own
+        self.channels = self._probe()
+
+    @torch.no_grad()
+    def _probe(self) -> dict[int, int]:
+        """Run the network once, to check its strides and learn its channels."""
+        modes = {module: module.training for module in self.net.modules()}
+        device = next(self.net.parameters(), self.mean).device
+        x = torch.zeros(1, 3, 64, 96, device=device)
+        self.net.eval()
+        try:
+            maps = self.net(x)
+        except (AssertionError, RuntimeError):
+            if self.tile_size is None:
+                raise
+            self.window = self.tile_size
+            maps = self.net(x := x.new_zeros(1, 3, self.window, self.window))
+        for module, mode in modes.items():
+            module.training = mode
+        shapes = [tuple(level.shape) for level in maps[-3:]]
+        if [shape[2:] for shape in shapes] != [(x.shape[2] // s, x.shape[3] // s) for s in STRIDES.values()]:
+            raise ValueError(f"A backbone must end in maps at strides 8, 16 and 32; for {tuple(x.shape)} got {shapes}.")
+        return {stage: shape[1] for stage, shape in zip(STRIDES, shapes)}
+
+    def forward(self, images: Tensor, last_stage: int = 4) -> list[Tensor]:
+        """The maps of stages 2 to `last_stage`, over the input padded with the mean colour."""
+        x = (images - self.mean) / self.std
+        batch, _, height, width = x.shape
+        step = self.window or 32
+        rows, columns = (height + step - 1) // step, (width + step - 1) // step
+        x = F.pad(x, (0, columns * step - width, 0, rows * step - height))
+        if self.window is None:
+            return self._run(x, last_stage)
+        x = x.unfold(2, step, step).unfold(3, step, step).permute(0, 2, 3, 1, 4, 5).flatten(0, 2)  # (B·rows·columns,…)
+        grids = (level.unflatten(0, (batch, rows, columns)) for level in self._run(x, last_stage))
+        return [grid.permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3) for grid in grids]
+
+    def _run(self, x: Tensor, last_stage: int) -> list[Tensor]:
+        if last_stage < 4 and isinstance(self.net, FeatureGetterNet):
+            indices = list(self.net.out_indices)[-3:][: last_stage - 1]
+            return self.net.model.forward_intermediates(x, indices=indices, stop_early=True, intermediates_only=True)
+        return list(self.net(x))[-3:][: last_stage - 1]
+
+
+def _timm_features(name: str, args: dict[str, Any], pretrained: bool | str) -> nn.Module:
+    args = {"features_only": True, "out_indices": (-3, -2, -1), "pretrained": bool(pretrained)} | args
+    if not isinstance(pretrained, bool):
+        args["pretrained_cfg_overlay"] = {"file": str(pretrained)}
+    with timm.layers.set_layer_config(exportable=True):
+        net: Any = timm.create_model(name, feature_cls="getter", **args)
+        return net if hasattr(net.model, "forward_intermediates") else timm.create_model(name, **args)
