@@ -61,13 +61,19 @@ class Crops(torch.utils.data.Dataset):
     ) -> None:
         self.recipe, self.rank, self.size = recipe, rank, size
         self.device = torch.device("cpu") if recipe.workers else device
-        self.samples = [sample for source in sources for sample in source.train]
-        shares = np.concatenate([np.full(len(s.train), s.share / len(s.train)) for s in sources])
-        self.shares = shares / shares.sum()
-        self.empty = [i for i, sample in enumerate(self.samples) if sample.count == 0]
+        self.sources = [source if recipe.rejoin_after < 1 else source._replace(val=[]) for source in sources]
+        self.samples = [sample for source in self.sources for sample in source.train + source.val]
+        self.draw_from(validation=False)
         self.scales = [tchnet.predict(model, s.path).scale if recipe.auto_scale else None for s in self.samples]
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             self.held = [] if recipe.workers else list(pool.map(self._load, range(len(self.samples))))
+
+    def draw_from(self, *, validation: bool) -> None:
+        """Set whether the validation pictures are drawn too, as they are after `rejoin_after`."""
+        used = [np.repeat([1.0, validation], [len(source.train), len(source.val)]) for source in self.sources]
+        shares = np.concatenate([source.share * flags / flags.sum() for source, flags in zip(self.sources, used)])
+        self.shares = shares / shares.sum()
+        self.empty = np.flatnonzero((shares > 0) & [sample.count == 0 for sample in self.samples])
 
     def _load(self, index: int) -> Picture:
         sample = self.samples[index]
@@ -97,7 +103,7 @@ class Crops(torch.utils.data.Dataset):
         targets = []
         for image, picture in zip(images, pictures):
             points = self._draw(image, picture, rng)
-            if self.empty and len(points) and rng.random() < self.recipe.paste_share:
+            if len(self.empty) and len(points) and rng.random() < self.recipe.paste_share:
                 points = self._cover(image, points, rng)
             targets.append(torch.from_numpy(points.astype(np.float32)))
         return images / 255, targets
@@ -118,7 +124,8 @@ class Crops(torch.utils.data.Dataset):
             corner = rng.random(2) * (whole - box + 1)
         left, top = corner = np.clip(corner, 0, whole - box).astype(int)
         width, height = size = np.where(box < whole, room, np.clip(np.round(box * zoom), 1, room)).astype(int)
-        part = pixels[None, :, top : top + box[1], left : left + box[0]].float()
+        part = pixels[None, :, top : top + box[1], left : left + box[0]]
+        part = part if part.is_cpu else part.float()  # only the CPU resizes bytes, and it is much faster at them
         part = F.interpolate(part, (int(height), int(width)), mode="bilinear", antialias=zoom < 1)[0]
         points = (points - corner) * (size / box)
         points = points[((points >= 0) & (points < size)).all(1)]

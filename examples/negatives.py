@@ -4,12 +4,11 @@
     python examples/negatives.py --packages . --out data/nobody [--mine MODEL]
 
 The pictures are cut from Debian 12's wallpapers and game textures, or generated. labels.csv records each one's
-source and licence. With --mine, half of them are those in which MODEL sees the most people.
+source and licence. With --mine, every second one is that of five candidates in which MODEL sees the most people.
 """
 
 import argparse
 import csv
-import heapq
 import re
 import string
 from collections.abc import Callable
@@ -36,7 +35,11 @@ PACKAGES = {
     "plasma-workspace-wallpapers": ("photo", r"(?<!Autumn)(?<!SafeLanding)/contents/images/(2560|5120)x", "GPL-2+"),
     "ukui-wallpapers": ("photo", "backgrounds/", "CC-BY-SA-3.0"),
     "palapeli-data": ("photo", r"collection/.*\.jpg", "GFDL-1.2+, CC0, GPL-2+"),
-    "supertuxkart-data": ("texture", rf"(?i)/[^/]*({_SURFACES})(?!.*(gloss|normal|_nm|mask))[^/]*$", "CC-BY(-SA), CC0, GPL"),
+    "supertuxkart-data": (
+        "texture",
+        rf"(?i)/[^/]*({_SURFACES})(?!.*(gloss|normal|_nm|mask))[^/]*$",
+        "CC-BY(-SA), CC0, GPL",
+    ),
     "tuxpaint-stamps-default": ("object", rf"stamps/({_OBJECTS})/(?!.*cartoon).*\.png", "GPL-2"),
 }
 
@@ -155,9 +158,8 @@ def find_sources(root: Path) -> dict[str, list[Path]]:
     return sources
 
 
-def make(sources: dict[str, list[Path]], rng: Rng) -> tuple[Image.Image, list[Path]]:
+def make(kind: str, sources: dict[str, list[Path]], rng: Rng) -> tuple[Image.Image, list[Path]]:
     """One picture of nobody, and the files that went into it."""
-    kind = rng.choice(["photo", "texture", "generated"], p=[0.48, 0.28, 0.24])
     if kind == "generated":
         image, used = GENERATORS[rng.integers(len(GENERATORS))](rng), []
     else:
@@ -177,8 +179,8 @@ def main() -> None:
     parser.add_argument("--list", action="store_true", help="print the Debian packages to unpack")
     parser.add_argument("--packages", type=Path, default=Path(), help="the folder with the unpacked packages")
     parser.add_argument("--out", type=Path, default=Path("data/nobody"))
-    parser.add_argument("--number", type=int, default=1000)
-    parser.add_argument("--mine", metavar="MODEL", help="take half from the hardest of eight times as many")
+    parser.add_argument("--number", type=int, default=2000)
+    parser.add_argument("--mine", metavar="MODEL", help="make every second picture the hardest of five")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     if args.list:
@@ -186,19 +188,17 @@ def main() -> None:
     sources = find_sources(args.packages)
     args.out.mkdir(parents=True)
 
-    def draw(index: int) -> tuple[Image.Image, list[Path]]:
-        return make(sources, np.random.default_rng([args.seed, index]))
-
-    chosen = list(range(args.number))
-    if args.mine:
-        model, half = tchnet.optimize(tchnet.load_model(args.mine)), args.number // 2
-        candidates = tqdm(range(half, half + 8 * (args.number - half)), "mining")
-        chosen[half:] = heapq.nlargest(args.number - half, candidates, lambda i: tchnet.predict(model, draw(i)[0], scale=1).count)
+    model = tchnet.optimize(tchnet.load_model(args.mine)) if args.mine else None
+    rng = np.random.default_rng(args.seed)
     with open(args.out / "labels.csv", "w", newline="", encoding="utf-8") as file:
         table = csv.writer(file)
         table.writerow(["image", "x", "y", "sources", "licences"])
-        for index in tqdm(chosen, "writing"):
-            image, used = draw(index)
+        for index in tqdm(range(args.number)):
+            kind = rng.choice(["photo", "texture", "generated"], p=[0.45, 0.33, 0.22])
+            image, used = make(kind, sources, rng)
+            if model and index % 2:  # rivals are of one kind, or generated pebbles would win every time
+                rivals = [(image, used), *(make(kind, sources, rng) for _ in range(4))]
+                image, used = max(rivals, key=lambda rival: tchnet.predict(model, rival[0], scale=1).count)
             image.save(args.out / f"{index}.jpg", quality=85)
             names = [path.relative_to(args.packages) for path in used]
             licences = sorted({PACKAGES[name.parts[0]][2] for name in names})

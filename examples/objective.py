@@ -30,7 +30,9 @@ class Objective(nn.Module):
             self.teachers.append(tchnet.optimize(tchnet.load_model(recipe.teacher)).to(device))
             pairs = zip(model.stage_channels, self.teachers[0].stage_channels)
             self.adapters = nn.ModuleList(nn.Conv2d(a, b, 1) for a, b in pairs if recipe.teacher_feature_weight)
-        self.run: Callable[..., Any] = torch.compile(self._run, dynamic=False) if recipe.compile else self._run
+        self.run: Callable[..., Any] = (
+            torch.compile(self._run, dynamic=False, mode=recipe.compile) if recipe.compile else self._run
+        )
 
     def forward(self, images: Tensor, clean: Tensor, targets: list[Tensor], stage: int | None = None) -> Tensor:
         """The loss of the whole network, or of one PMLP stage. The teacher sees `clean`, the batch without defects."""

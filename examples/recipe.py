@@ -18,6 +18,7 @@ class Recipe:
     data: dict[str, float] = field(default_factory=lambda: {".": 1.0})  # folders below --data, and their shares
     fold: int = -1  # leave out this test fold of a dataset without splits
     holdout: int = 5  # with no "val" split, validate on every Nth training picture; 0 trains on them all
+    rejoin_after: float = 1.0  # the share of the run after which the validation pictures are trained on too
     max_side: int = 2048  # shrink larger pictures to this
     auto_scale: bool = False  # instead, use each picture at the scale that predict chooses with the starting weights
     workers: int = 0  # 0 holds every picture on the device; more decode them as needed, for large datasets
@@ -59,8 +60,8 @@ class Recipe:
 
     # The run
     precision: str = "auto"  # "no", "bf16" or "fp16"; "auto" is mixed on a GPU and float32 on a CPU
-    compile: bool = False
-    validate_every: int = 500
+    compile: str = ""  # a mode of torch.compile; "reduce-overhead" adds CUDA graphs
+    validate_every: int = 500  # 0 never validates, and writes the model at every save
     save_every: int = 100
     save_half: bool = False  # write the model in float16
 
@@ -74,8 +75,12 @@ class Recipe:
         for name, allowed in choices.items():
             if getattr(self, name) not in allowed:
                 raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}.")
+        if self.rejoin_after < 1 and self.workers:
+            raise ValueError("rejoin_after needs workers = 0.")
         if self.loss == "count" and (self.pmlp != "off" or self.teacher or self.region_weight or self.empty_weight):
-            raise ValueError('loss = "count" uses counts alone: turn off pmlp, teacher, region_weight and empty_weight.')
+            raise ValueError(
+                'loss = "count" uses counts alone: turn off pmlp, teacher, region_weight and empty_weight.'
+            )
 
 
 def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:

@@ -55,13 +55,17 @@ class Trainer:
             raise ValueError(f"This model runs at {model.tile_size} px: make crop and model_args.tile_size equal.")
         self.objective = Objective(model, recipe, device).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(model).eval().requires_grad_(False)
-        self.crops = Crops(self.sources, recipe, model, device, accelerator.process_index, recipe.batch_size // processes)
+        self.crops = Crops(
+            self.sources, recipe, model, device, accelerator.process_index, recipe.batch_size // processes
+        )
         self.wrapped, self.optimizer = accelerator.prepare(self.objective, _optimizer(self.objective, recipe))
-        self.step, self.seconds, self.best = 0, 0.0, math.inf
+        self.step, self.seconds, self.best, self.rejoined = 0, 0.0, math.inf, False
         self.identity = {key: value for key, value in asdict(recipe).items() if key not in _FREE_TO_CHANGE}
         self.identity["pictures"] = [(sample.path.name, sample.count) for sample in self.crops.samples]
         self._resume()
-        self._states = [[t for t in net.state_dict().values() if t.is_floating_point()] for net in (self.average, model)]
+        self._states = [
+            [t for t in net.state_dict().values() if t.is_floating_point()] for net in (self.average, model)
+        ]
 
     @property
     def progress(self) -> float:
@@ -84,14 +88,30 @@ class Trainer:
             if done or self.step % 20 == 0:
                 bar.set_postfix(loss=f"{loss:.2f}", refresh=False)
                 accelerator.log({"loss": float(loss), "lr": self.optimizer.param_groups[0]["lr"]}, self.step)
-            if validating := done or self.step % recipe.validate_every == 0:
-                self.keep_if_best(self.validate())
-            if validating or self.step % recipe.save_every == 0:
-                self._save_checkpoint()
+            self._keep(done)
             if done:
                 break
         bar.close()
         accelerator.end_training()
+
+    def _keep(self, done: bool) -> None:
+        """Validate and save, if this step calls for it."""
+        recipe = self.recipe
+        saving = done or self.step % recipe.save_every == 0
+        if not self.rejoined and recipe.rejoin_after < 1 and self.progress >= recipe.rejoin_after:
+            self._save_model(self.out / "held_out", self.validate() if recipe.validate_every else {})
+            self.crops.draw_from(validation=True)
+            self.rejoined = saving = True
+        if self.rejoined or not recipe.validate_every:
+            if saving:
+                self._save_model(self.out, {})
+        elif done or self.step % recipe.validate_every == 0:
+            scores, saving = self.validate(), True
+            if (error := sum(score["mae"] for score in scores.values())) <= self.best:
+                self.best = error
+                self._save_model(self.out, scores)
+        if saving:
+            self._save_checkpoint()
 
     def train_step(self, clean: Tensor, targets: list[Tensor]) -> Tensor:
         """One batch: PMLP's steps if they are stepwise, the whole network's step, and one tick of the average."""
@@ -100,7 +120,10 @@ class Trainer:
         torch.manual_seed(int(rng.integers(2**62)))
         clean = recolour(clean, recipe.colour) if recipe.colour else clean
         images = degrade(clean, recipe.degrade, rng) if recipe.degrade else clean
+        images, clean = (batch.contiguous(memory_format=torch.channels_last) for batch in (images, clean))
         self._follow_schedule()
+        if recipe.compile:
+            torch.compiler.cudagraph_mark_step_begin()
         for stage in (2, 3, 4, None) if recipe.pmlp == "stepwise" else (None,):
             loss = self.wrapped(images, clean, targets, stage)
             accelerator.backward(loss)
@@ -141,17 +164,15 @@ class Trainer:
             scores[name] = summary | {"pictures": own}
         return scores
 
-    def keep_if_best(self, scores: dict[str, Any]) -> None:
-        """Write the model folder if the summed validation MAE is the lowest yet, or if nothing is held out."""
-        error = sum(score["mae"] for score in scores.values())
-        if error > self.best or not self.accelerator.is_main_process:
+    def _save_model(self, folder: Path, scores: dict[str, Any]) -> None:
+        if not self.accelerator.is_main_process:
             return
-        self.best, device = error, self.accelerator.device
+        device = self.accelerator.device
         hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
         compute = f"{self.seconds / 60:.1f} minutes in {self.accelerator.num_processes} process(es) on {hardware}"
         model = copy.deepcopy(self.average).half() if self.recipe.save_half else self.average
-        model.save_pretrained(self.out, details=describe_run(self.recipe, self.sources, scores, self.step, compute))
-        (self.out / "validation.json").write_text(json.dumps(scores, indent=1))
+        model.save_pretrained(folder, details=describe_run(self.recipe, self.sources, scores, self.step, compute))
+        (folder / "validation.json").write_text(json.dumps(scores, indent=1))
 
     def _parts(self) -> dict[str, Any]:
         parts = {"objective": self.objective, "average": self.average, "optimizer": self.optimizer}
@@ -163,7 +184,9 @@ class Trainer:
         state = {name: part.state_dict() for name, part in self._parts().items()}
         self.out.mkdir(parents=True, exist_ok=True)
         with open(partial := self.out / "checkpoint.partial", "wb") as file:
-            torch.save(state | {"identity": self.identity, "clock": (self.step, self.seconds, self.best)}, file)
+            torch.save(
+                state | {"identity": self.identity, "clock": (self.step, self.seconds, self.best, self.rejoined)}, file
+            )
             file.flush()
             os.fsync(file.fileno())
         partial.replace(self.out / "checkpoint.pt")
@@ -181,7 +204,8 @@ class Trainer:
             raise ValueError(f"{self.out} holds a run with other {', '.join(changed)}. Choose another --out.")
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
-        self.step, self.seconds, self.best = state["clock"]
+        self.step, self.seconds, self.best, self.rejoined = state["clock"]
+        self.crops.draw_from(validation=self.rejoined)
 
 
 def _accelerator(recipe: Recipe, out: Path) -> Accelerator:
@@ -189,8 +213,10 @@ def _accelerator(recipe: Recipe, out: Path) -> Accelerator:
     if precision == "auto":
         precision = ("bf16" if torch.cuda.is_bf16_supported(False) else "fp16") if cuda else "no"
     ddp = DistributedDataParallelKwargs(find_unused_parameters=True)  # PMLP's steps and the ablations leave some out
-    cpu = not torch.accelerator.is_available()
-    return Accelerator(cpu=cpu, mixed_precision=precision, log_with="tensorboard", project_dir=out, kwargs_handlers=[ddp])
+    cpu = not torch.accelerator.is_available()  # without this, torchrun's processes would not join on a CPU
+    return Accelerator(
+        cpu=cpu, mixed_precision=precision, log_with="tensorboard", project_dir=out, kwargs_handlers=[ddp]
+    )
 
 
 def _optimizer(objective: Objective, recipe: Recipe) -> torch.optim.Optimizer:
@@ -199,14 +225,18 @@ def _optimizer(objective: Objective, recipe: Recipe) -> torch.optim.Optimizer:
         lr_scale = recipe.backbone_lr_scale if name.startswith("model.backbone.") else 1.0
         decay = recipe.weight_decay if parameter.ndim in (2, 4) else 0.0  # not norms, biases or position tables
         groups.setdefault((lr_scale, decay), []).append(parameter)
-    settings = [{"params": params, "lr_scale": scale, "weight_decay": decay} for (scale, decay), params in groups.items()]
+    settings = [
+        {"params": params, "lr_scale": scale, "weight_decay": decay} for (scale, decay), params in groups.items()
+    ]
     return torch.optim.AdamW(settings, lr=recipe.lr, fused=next(objective.parameters()).is_cuda or None)
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
     result = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     result.add_argument("recipe", type=Path)
-    result.add_argument("--data", type=Path, required=True, help="the dataset, or the folder with the recipe's datasets")
+    result.add_argument(
+        "--data", type=Path, required=True, help="the dataset, or the folder with the recipe's datasets"
+    )
     result.add_argument("--out", type=Path, required=True)
     result.add_argument("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="change a setting")
     return result

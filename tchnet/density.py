@@ -47,7 +47,9 @@ class DensityGrid:
 
     def in_mask(self, mask: np.ndarray) -> float:
         """The people under an (H,W) boolean mask: each cell counts by the share of its pixels that are set."""
-        tops, lefts = (np.minimum(e[:-1].round().astype(int), side - 1) for e, side in zip((self.ys, self.xs), mask.shape))
+        tops, lefts = (
+            np.minimum(e[:-1].round().astype(int), side - 1) for e, side in zip((self.ys, self.xs), mask.shape)
+        )
         bottoms = np.maximum(np.append(tops[1:], mask.shape[0]), tops + 1)
         widths = np.diff(lefts, append=mask.shape[1]).clip(1)
         shares = [np.add.reduceat(mask[a:b].sum(0), lefts) / ((b - a) * widths) for a, b in zip(tops, bottoms)]

@@ -42,7 +42,13 @@ def summarise(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return {name: value for name, value in scores.items() if not math.isnan(value)}
 
 
-def evaluate(model: nn.Module, dataset: CrowdDataset | Iterable[Sample], *, scale: float | None = None, max_side: int | None = None) -> dict[str, Any]:
+def evaluate(
+    model: nn.Module,
+    dataset: CrowdDataset | Iterable[Sample],
+    *,
+    scale: float | None = None,
+    max_side: int | None = None,
+) -> dict[str, Any]:
     """Run `predict` over a dataset, or over some of its `samples`.
 
     `max_side` is the papers' protocol: native size, shrunk where the longer side would pass it.

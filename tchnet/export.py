@@ -1,6 +1,5 @@
 """Export a counting model to ONNX."""
 
-import logging
 import warnings
 from os import PathLike
 from pathlib import Path

@@ -60,7 +60,9 @@ def predict_many(
     _check_scale(scale)
     if every < 1:
         raise ValueError(f"every must be at least 1, not {every}.")
-    if isinstance(sources, str | PathLike | Image.Image) or (isinstance(sources, np.ndarray | Tensor) and sources.ndim < 4):
+    if isinstance(sources, str | PathLike | Image.Image) or (
+        isinstance(sources, np.ndarray | Tensor) and sources.ndim < 4
+    ):
         sources = [sources]
     pictures = _pictures(sources, bgr, every)
     # Only a list is read ahead: someone's own iterator may be a live camera, or be tied to their thread.

@@ -2,17 +2,14 @@
 
 import copy
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import torch
-import torch.nn.functional as F
 from timm.layers import BatchNormAct2d, Conv2dSame
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from .layers import ResidualDepthwise, UpConv
-from .layers.basic import upsample
+from .layers import ResidualDepthwise
 
 Model = TypeVar("Model", bound=nn.Module)
 

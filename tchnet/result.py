@@ -45,7 +45,9 @@ class Result:
     def grid(self) -> DensityGrid:
         """The density, laid over the original pixels."""
         view, (width, height) = View(self.image, self.scale), self.size
-        return DensityGrid(self.density.numpy(), self.size, (STRIDE * width / view.width, STRIDE * height / view.height))
+        return DensityGrid(
+            self.density.numpy(), self.size, (STRIDE * width / view.width, STRIDE * height / view.height)
+        )
 
     def points(self) -> Tensor:
         """``round(count)`` head positions, as (N,2) x and y."""

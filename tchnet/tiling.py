@@ -13,10 +13,8 @@ from .images import to_tensor
 
 STRIDE = 8
 FILL = 0.45  # the grey that pads a small picture: about the mean colour, which the models pad with
-FREE_TILE, FREE_MARGIN = 1536, 96  # for a model that takes any size
+FREE_TILE, FREE_MARGIN = 1536, 128  # for a model that takes any size
 FIXED_MARGIN = 32  # for a model with a `tile_size`
-_PIXELS_IN_A_BATCH = {"cpu": 2 * 256**2}  # what stays in a CPU's cache
-_PIXELS_IN_A_DEVICE_BATCH = 2048**2
 
 Box = tuple[int, int, int, int]  # left, top, right, bottom
 
@@ -34,11 +32,11 @@ def spans(length: int, tile: int, margin: int, *, fixed: bool) -> list[Span]:
     """Cover `length` pixels with tiles of at most `tile`, whose owned parts are disjoint and `margin` from a cut.
 
     With `fixed`, every tile is full-sized and the last may overhang by less than a cell. Otherwise tiles are as
-    small as their number allows and start on multiples of 32, so a convolutional model sees one sampling grid.
+    small as their number allows and start on multiples of 64, so a convolutional model sees one sampling grid.
     """
     if length <= tile:
         return [Span(0, length, 0, length)]
-    unit = STRIDE if fixed else 32
+    unit = STRIDE if fixed else 64
     total, size, overlap = math.ceil(length / unit), tile // unit, 2 * math.ceil(margin / unit)
     number = math.ceil((total - overlap) / (size - overlap))
     if not fixed:
@@ -78,11 +76,10 @@ def density_map(model: nn.Module, view: View, region: Box | None = None) -> Tens
     tile, margin = (fixed, min(FIXED_MARGIN, fixed // 4)) if fixed else (FREE_TILE, FREE_MARGIN)
     rows, columns = (spans(length, tile, margin, fixed=bool(fixed)) for length in (bottom - top, right - left))
     like = next(model.parameters(), torch.empty(0))
-    batch_size = max(1, _PIXELS_IN_A_BATCH.get(like.device.type, _PIXELS_IN_A_DEVICE_BATCH) // tile**2) if fixed else 1
 
     density = torch.empty(_cells(bottom - top), _cells(right - left))
     tiles = itertools.product(rows, columns)
-    while batch := list(itertools.islice(tiles, batch_size)):
+    while batch := list(itertools.islice(tiles, batch_size(like.device, tile) if fixed else 1)):
         crops = [view.crop((left + x.start, top + y.start, left + x.stop, top + y.stop)) for y, x in batch]
         crops = [crop.to(like.device).to(like.dtype).div_(255) for crop in crops]
         images = torch.stack([_fill(crop, fixed) for crop in crops]) if fixed else crops[0][None]
@@ -90,6 +87,11 @@ def density_map(model: nn.Module, view: View, region: Box | None = None) -> Tens
         for (y, x), output in zip(batch, outputs):
             density[_owned(y, 0), _owned(x, 0)] = output[0, _owned(y, y.start), _owned(x, x.start)]
     return density
+
+
+def batch_size(device: torch.device, tile: int) -> int:
+    """How many tiles to run together: what stays in a CPU's cache, or what keeps a GPU busy."""
+    return max(1, (3 * 256**2 if device.type == "cpu" else 2048**2) // tile**2)
 
 
 def _cells(pixels: int) -> int:

@@ -24,16 +24,22 @@ def read_frames(path: Path, every: int = 1) -> Iterator[tuple[int, float, Image.
                 raise ValueError(f"{path}: holds no video.")
             stream = container.streams.video[0]
             rate, aspect = float(stream.average_rate or 25), stream.sample_aspect_ratio or 1
-            number, start, time = -1, None, 0.0
-            for number, frame in enumerate(container.decode(stream)):
+            packets, number, start, time = 0, -1, None, 0.0
+
+            def decode() -> Iterator[Any]:
+                nonlocal packets
+                for packet in container.demux(stream):
+                    packets += packet.size > 0
+                    yield from packet.decode()
+
+            for number, frame in enumerate(decode()):
                 time = number / rate if frame.time is None else frame.time
                 start = time if start is None else start
                 if number % every == 0:
                     image = Image.fromarray(frame.to_ndarray(format="rgb24", width=round(frame.width * aspect)))
                     yield number, time - start, image.rotate(frame.rotation, expand=True) if frame.rotation else image
-            promised = float((stream.duration or 0) * stream.time_base)
-            # A cut file often just ends. Edit lists drop frames too, so the duration has to fall short as well.
-            if start is None or (number + 1 < stream.frames and time - start < max(promised, stream.frames / rate * (not promised)) - 1):
+            # A cut file often just ends. An AVI's skipped frames have no packets either, so check the last time too.
+            if start is None or (packets < stream.frames and time - start < stream.frames / rate - 0.5):
                 raise ValueError(f"{path}: truncated, with {number + 1} of {stream.frames} frames.")
     except av.FFmpegError as error:
         raise ValueError(f"{path}: not a video, or a truncated or damaged one ({error.strerror}).") from error

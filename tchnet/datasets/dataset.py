@@ -17,7 +17,14 @@ _SPLIT_FOLDERS = {name + suffix: name for name in _SPLITS for suffix in ("", "_d
     "valid": "val",
     "validation": "val",
 }
-_READERS = {".mat": read_mat, ".json": read_json, ".xml": read_xml, ".txt": read_txt, ".csv": read_csv, ".tsv": read_csv}
+_READERS = {
+    ".mat": read_mat,
+    ".json": read_json,
+    ".xml": read_xml,
+    ".txt": read_txt,
+    ".csv": read_csv,
+    ".tsv": read_csv,
+}
 
 
 class CrowdDataset(Dataset):
@@ -60,7 +67,9 @@ class CrowdDataset(Dataset):
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor | float | None]:
         sample = self.samples[index]
-        return to_tensor(load_image(sample.path)) / 255, sample.count if sample.points is None else sample.points.clone()
+        return to_tensor(
+            load_image(sample.path)
+        ) / 255, sample.count if sample.points is None else sample.points.clone()
 
 
 def list_splits(root: str | PathLike[str]) -> list[str]:
@@ -94,7 +103,9 @@ def _read_folder(place: Path, split: str) -> list[Sample]:
         raise ValueError(f"{place}: a label file ends in {', '.join(_READERS)}.")
     for parent in sorted({parent for file in files for parent in file.relative_to(folder).parents[:-1]}):
         if place.is_dir() and _SPLIT_FOLDERS.get(parent.name.lower()) == "test":  # or it would leak into training
-            raise ValueError(f"{folder} holds a dataset with its own splits. Give its folder: {(folder / parent).parent}")
+            raise ValueError(
+                f"{folder} holds a dataset with its own splits. Give its folder: {(folder / parent).parent}"
+            )
     pictures = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
     if not pictures:
         raise FileNotFoundError(f"{folder} holds no pictures.")
@@ -115,7 +126,10 @@ def _read_list(listing: Path, split: str) -> list[Sample]:
     """An NWPU-Crowd split. Its pictures come as images/ or as images_part1/ and so on."""
     root = listing.parent
     files = {
-        file.stem: file for folder in root.glob("images*") if folder.is_dir() for file in list_files(folder, IMAGE_SUFFIXES)
+        file.stem: file
+        for folder in root.glob("images*")
+        if folder.is_dir()
+        for file in list_files(folder, IMAGE_SUFFIXES)
     }
     with reading(listing):
         ids = [line.split()[0] for line in listing.read_text(encoding="utf-8-sig").splitlines() if line.strip()]

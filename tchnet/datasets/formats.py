@@ -47,7 +47,8 @@ def read_json(path: Path) -> list[Label]:
     if not isinstance(content, dict):
         return []
     if "shapes" in content:
-        points = [point for shape in content["shapes"] if shape.get("shape_type") in ("point", "points") for point in shape["points"]]
+        shapes = [shape for shape in content["shapes"] if shape.get("shape_type") in ("point", "points")]
+        points = [point for shape in shapes for point in shape["points"]]
     elif "points" in content:
         points = [(point["x"], point["y"]) if isinstance(point, dict) else point for point in content["points"]]
     else:
@@ -56,9 +57,10 @@ def read_json(path: Path) -> list[Label]:
 
 
 def _label_studio(task: dict[str, Any], path: Path) -> Label:
-    data = task["data"]
-    url = unquote(data["image"] if "image" in data else _first_picture(data))
-    name = url.partition("?d=")[2] or url.partition("?")[0]  # local storage names the file in the query
+    urls = [url for url in (task["data"].get("image"), *task["data"].values()) if isinstance(url, str)]
+    names = (unquote(url.partition("?d=")[2] or url.partition("?")[0]) for url in urls)  # ?d= is local storage
+    if not (name := next((name for name in names if Path(name).suffix.lower() in IMAGE_SUFFIXES), None)):
+        raise ValueError(f"the task with data {task['data']} names no picture")
     annotations = [item for item in task["annotations"] if not item.get("was_cancelled")]
     if len(annotations) != 1:
         raise ValueError(f"{name} has {len(annotations)} annotations, and needs exactly one")
@@ -68,13 +70,6 @@ def _label_studio(task: dict[str, Any], path: Path) -> Label:
         if item["type"] in ("keypointlabels", "keypoint")
     ]
     return Label(name, as_points(points), path)
-
-
-def _first_picture(data: dict[str, Any]) -> str:
-    for value in data.values():
-        if isinstance(value, str) and Path(value.partition("?d=")[2] or value.partition("?")[0]).suffix.lower() in IMAGE_SUFFIXES:
-            return value
-    raise ValueError(f"the task with data {data} names no picture")
 
 
 def read_xml(path: Path) -> list[Label]:

@@ -18,11 +18,15 @@ from ..images import IMAGE_SUFFIXES
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """A picture's file and label. `points` is None for a count-only label, and `count` too for no label."""
+    """A picture's file and label. `points` is None for a count-only label, and `count` too for no label.
+
+    `origin` is the file that holds the label.
+    """
 
     path: Path
     points: Tensor | None = None
     count: float | None = None
+    origin: Path | None = None
 
 
 class Label(NamedTuple):
@@ -105,8 +109,10 @@ def pair(pictures: Sequence[Path], labels: Iterable[Label], *, merge: bool = Fal
     if missing := [path for path in pictures if path not in found]:
         others = f" (nor have {len(missing) - 1} more)" if len(missing) > 1 else ""
         raise ValueError(f"{missing[0]} has no label{others}. A picture with nobody needs an empty label.")
-    values = (found[path].value for path in pictures)
     return [
-        Sample(path, value, float(len(value))) if isinstance(value, Tensor) else Sample(path, None, value)
-        for path, value in zip(pictures, values)
+        Sample(path, value, float(len(value)), origin)
+        if isinstance(value, Tensor)
+        else Sample(path, None, value, origin)
+        for path in pictures
+        for _, value, origin in [found[path]]
     ]

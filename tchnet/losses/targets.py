@@ -29,7 +29,9 @@ def dot_map(points: Points, like: Tensor, stride: int = 8) -> Tensor:
     xy, owner = heads_inside(points, like, stride)
     x, y = xy.div(stride, rounding_mode="floor").long().unbind(1)
     counts = torch.bincount((owner * height + y) * width + x, minlength=batch * height * width)
-    return counts.view(batch, 1, height, width).float().to(like.device, non_blocking=not counts.is_cuda and like.is_cuda)
+    return (
+        counts.view(batch, 1, height, width).float().to(like.device, non_blocking=not counts.is_cuda and like.is_cuda)
+    )
 
 
 def neighbour_distance(heads: Tensor, neighbours: int = 3) -> Tensor:

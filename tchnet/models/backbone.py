@@ -6,11 +6,15 @@ from typing import Any
 import timm
 import torch
 import torch.nn.functional as F
+from timm.models._efficientnet_blocks import SqueezeExcite
 from timm.models._features import FeatureGetterNet
 from torch import Tensor, nn
 
+from ..layers.local_se import LocalSE
+
 STRIDES = {2: 8, 3: 16, 4: 32}  # by stage, as TCHNet numbers them
 DEFAULT_TILE = 256
+_SE_SQUARE = 64  # pixels
 
 
 class Backbone(nn.Module):
@@ -25,6 +29,7 @@ class Backbone(nn.Module):
         args: dict[str, Any],
         pretrained: bool | str,
         tile_size: int | None,
+        local_se: bool,
         mean: Sequence[float] | None,
         std: Sequence[float] | None,
     ) -> None:
@@ -48,14 +53,22 @@ class Backbone(nn.Module):
         for name, values in self.normalisation.items():
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
         self.window: int | None = None  # set for a network that accepts no size but its own
+        self.multiple = _SE_SQUARE if local_se else 32
+        sides: dict[nn.Module, int] = {}  # the probe is one square high, so a layer's height is the square's side
+        gates = [module for module in self.net.modules() if local_se and isinstance(module, SqueezeExcite)]
+        for gate in gates:
+            gate.register_forward_pre_hook(lambda module, args: sides.update({module: args[0].shape[2]}))
         self.channels = self._probe()
+        for name, module in list(self.net.named_modules()):
+            if module in sides:
+                self.net.set_submodule(name, LocalSE(module, sides[module]))
 
     @torch.no_grad()
     def _probe(self) -> dict[int, int]:
         """Run the network once, to check its strides and learn its channels."""
         modes = {module: module.training for module in self.net.modules()}
         device = next(self.net.parameters(), self.mean).device
-        x = torch.zeros(1, 3, 64, 96, device=device)
+        x = torch.zeros(1, 3, _SE_SQUARE, 96, device=device)
         self.net.eval()
         try:
             maps = self.net(x)
@@ -75,7 +88,7 @@ class Backbone(nn.Module):
         """The maps of stages 2 to `last_stage`, over the input padded with the mean colour."""
         x = (images - self.mean) / self.std
         batch, _, height, width = x.shape
-        step = self.window or 32
+        step = self.window or self.multiple
         rows, columns = (height + step - 1) // step, (width + step - 1) // step
         x = F.pad(x, (0, columns * step - width, 0, rows * step - height))
         if self.window is None:

@@ -155,7 +155,11 @@ default_cfgs = generate_default_cfgs({f"{name}.in1k": _cfg(name, size) for name,
 
 def _create(name: str, pretrained: bool, **kwargs: Any) -> Any:
     overlay = dict(kwargs.pop("pretrained_cfg_overlay", None) or {})
-    if pretrained and not isinstance(kwargs.get("pretrained_cfg"), dict) and not {"state_dict", "hf_hub_id"} & {*overlay}:
+    if (
+        pretrained
+        and not isinstance(kwargs.get("pretrained_cfg"), dict)
+        and not {"state_dict", "hf_hub_id"} & {*overlay}
+    ):
         # timm's own reader would take `model_ema` from the authors' files in preference to `model`.
         source = overlay.get("file") or overlay.get("url") or _cfg(name, 0)["url"]
         overlay["state_dict"] = read_cmt_checkpoint(source, kwargs.get("cache_dir"))

@@ -22,6 +22,7 @@ class CrowdCounter(PretrainedModule):
         levels: The stages that the head uses, from 2, 3 and 4 (strides 8, 16 and 32).
         tile_size: The square size that the model is trained at and that `predict` runs it at. It defaults to 256
             for a backbone that timm marks as fixed-size, such as CMT, and otherwise to None: any size.
+        local_se: Make a MobileNet's or EfficientNet's squeeze-and-excitation pool over 192 px, not the whole picture.
         mean, std: The normalisation. They default to the backbone's own.
     """
 
@@ -33,6 +34,7 @@ class CrowdCounter(PretrainedModule):
         pretrained_backbone: bool | str = False,
         levels: Sequence[int] = (2, 3, 4),
         tile_size: int | None = None,
+        local_se: bool = False,
         mean: Sequence[float] | None = None,
         std: Sequence[float] | None = None,
     ) -> None:
@@ -40,13 +42,14 @@ class CrowdCounter(PretrainedModule):
         if not levels or not set(levels) <= STRIDES.keys():
             raise ValueError(f"levels must be chosen from {list(STRIDES)}, not {list(levels)}.")
         self.levels = sorted(set(levels))
-        self.backbone = Backbone(backbone, backbone_args or {}, pretrained_backbone, tile_size, mean, std)
+        self.backbone = Backbone(backbone, backbone_args or {}, pretrained_backbone, tile_size, local_se, mean, std)
         self.tile_size = self.backbone.tile_size
         self.model_args = {
             "backbone": backbone if isinstance(backbone, str) else None,
             "backbone_args": dict(backbone_args or {}),
             "levels": self.levels,
             "tile_size": self.tile_size,
+            "local_se": local_se,
             **self.backbone.normalisation,
         }
 

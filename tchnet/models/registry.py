@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import timm
 from timm.models import generate_default_cfgs
-from torch import nn
 
 from .counter import CrowdCounter
 from .pretrained import WEIGHTS, locate, read_config, weights_table
@@ -61,7 +60,7 @@ def list_models(filter: str = "", pretrained: bool = False) -> list[str]:
     return [name for name in names if not pretrained or name in weights_table()]
 
 
-def load_model(source: str | PathLike[str], **hub_options: Any) -> nn.Module:
+def load_model(source: str | PathLike[str], **hub_options: Any) -> CrowdCounter:
     """`from_pretrained` for a registry name, folder or Hub repo of any counting class."""
     folder = locate(source, **hub_options)
     return timm.models.model_entrypoint(read_config(folder)["architecture"])(True, pretrained_cfg={"file": folder})

@@ -54,7 +54,7 @@ default_cfgs = counter_cfgs("tchnet_mobile", "tchnet_tiny", "tchnet_xs", "tchnet
 
 @register_model
 def tchnet_mobile(pretrained: bool = False, **kwargs: Any) -> TCHNet:
-    args = {"backbone": "mobilenetv4_conv_small.e2400_r224_in1k", "width": 64, "branch_width": 32}
+    args = {"backbone": "mobilenetv3_large_100.ra_in1k", "local_se": True, "width": 48, "branch_width": 24}
     return build_counter(TCHNet, "tchnet_mobile", pretrained, args, **kwargs)
 
 

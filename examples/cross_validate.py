@@ -1,0 +1,25 @@
+"""Train and score five folds, as UCF_CC_50 is reported.
+
+    python examples/cross_validate.py examples/recipes/papers/tchnet_ucf_cc_50.toml --data UCF_CC_50 --out runs/ucf
+
+Run the same command again to resume.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from recipe import load_recipe
+from tchnet import cli
+from tchnet.datasets import FOLDS
+from train import parser
+
+if __name__ == "__main__":
+    args = parser(__doc__).parse_args()
+    for fold in range(FOLDS):
+        train = [sys.executable, Path(__file__).with_name("train.py"), args.recipe, "--data", args.data]
+        if status := subprocess.call([*train, "--out", args.out / f"fold{fold}", "--set", *args.set, f"fold={fold}"]):
+            sys.exit(status)
+    recipe = load_recipe(args.recipe, args.set)
+    protocol = [] if recipe.auto_scale else ["--max-side", str(recipe.max_side)]
+    sys.exit(cli.main(["evaluate", str(args.data), "--folds", "--model", str(args.out / "fold{fold}"), *protocol]))

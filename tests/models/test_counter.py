@@ -1,0 +1,64 @@
+import pytest
+import timm
+import torch
+from helpers import SMALL_CMT, scramble_norms
+
+import tchnet
+
+
+@pytest.mark.parametrize(
+    "backbone", ["convnext_atto", "resnet10t", "resnetv2_18", "densenet121", "swin_tiny_patch4_window7_224"]
+)
+def test_any_timm_backbone_runs_saves_and_optimizes(backbone, tmp_path):
+    model, images = (
+        scramble_norms(tchnet.TCHNet(backbone=backbone, width=16, branch_width=8)),
+        torch.rand(1, 3, 50, 270),
+    )
+    model.save_pretrained(tmp_path)
+    with torch.no_grad():
+        density = model(images)
+        assert density.shape == (1, 1, 7, 34)
+        assert torch.equal(tchnet.create_model(f"local-dir:{tmp_path}").eval()(images), density)
+        torch.testing.assert_close(tchnet.optimize(model)(images), density, rtol=1e-3, atol=1e-6)
+        assert model(images, stage=3).shape[1] == model.stage_channels[1]
+
+
+def test_a_module_as_backbone_runs_but_refuses_to_save(tmp_path):
+    model = tchnet.TCHNet(backbone=timm.create_model("resnet10t", features_only=True), width=8)
+    assert model.backbone.net.training and model(torch.rand(2, 3, 40, 40)).shape == (2, 1, 5, 5)
+    with pytest.raises(ValueError, match="backbone is a module"):
+        model.save_pretrained(tmp_path)
+
+
+def test_a_backbone_with_other_strides_is_refused():
+    with pytest.raises(ValueError, match="strides 8, 16 and 32"):
+        tchnet.TCHNet(backbone="resnet10t", backbone_args={"output_stride": 16})
+
+
+@pytest.mark.parametrize("cls", [tchnet.TCHNet, tchnet.CCTrans])
+@pytest.mark.parametrize("levels", [[2], [3], [4], [2, 4], [3, 4]])
+def test_levels_are_configuration(cls, levels):
+    model = cls(backbone="cmt_tiny", backbone_args=SMALL_CMT, levels=levels, branches=[2, 4], dilations=[2, 2, 2])
+    density = model(torch.rand(2, 3, 64, 96))
+    density.sum().backward()
+    assert density.shape == (2, 1, 8, 12)
+    used = [stage.embed.weight.grad is not None for stage in model.backbone.net.model.stages]
+    assert used == [stage <= levels[-1] for stage in (1, 2, 3, 4)]
+
+
+def test_bytes_are_refused(mobile):
+    with pytest.raises(ValueError, match=r"floats in \[0,1\]"):
+        mobile(torch.zeros(1, 3, 8, 8, dtype=torch.uint8))
+
+
+def test_a_region_does_not_depend_on_what_is_far_away(mobile):
+    images = torch.rand(1, 3, 64, 3072).repeat(2, 1, 1, 1)
+    images[1, ..., 2048:] = 0
+    with torch.no_grad():
+        first, second = mobile(images)[..., :32]
+    torch.testing.assert_close(first, second, rtol=1e-3, atol=0)
+
+
+def test_the_density_stays_float32_under_autocast(mobile):
+    with torch.autocast("cpu"), torch.no_grad():
+        assert mobile(torch.rand(1, 3, 16, 16)).dtype == torch.float32
