@@ -17,7 +17,13 @@ from train import parser
 if __name__ == "__main__":
     args = parser(__doc__).parse_args()
     for fold in range(FOLDS):
-        train = [sys.executable, Path(__file__).with_name("train.py"), args.recipe, "--data", args.data]
+        train: list[str | Path] = [
+            sys.executable,
+            Path(__file__).with_name("train.py"),
+            args.recipe,
+            "--data",
+            args.data,
+        ]
         if status := subprocess.call([*train, "--out", args.out / f"fold{fold}", "--set", *args.set, f"fold={fold}"]):
             sys.exit(status)
     recipe = load_recipe(args.recipe, args.set)

@@ -45,8 +45,6 @@ class Objective(nn.Module):
         loss = loss + self.loss(density, targets)
         if recipe.pmlp == "summed":
             loss = loss + sum(self.pmlp(stage, level, targets) for stage, level in zip(self.pmlp.stages, features))
-        if recipe.region_weight:
-            loss = loss + recipe.region_weight * region_error(density, losses.dot_map(targets, density), (4, 8, 16))
         if recipe.empty_weight:  # the count's own gradient fades as it nears zero, and a faint haze would remain
             empty = losses.dot_map(targets, density).sum((1, 2, 3)) == 0
             loss = loss + recipe.empty_weight * (torch.log1p(density.sum((1, 2, 3)) / 0.02) * empty).mean()

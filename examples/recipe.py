@@ -38,7 +38,6 @@ class Recipe:
     loss_args: dict[str, Any] = field(default_factory=dict)
     pmlp: str = "off"  # or "stepwise" as in the paper, or "summed" into the one step
     pmlp_weight: float = 0.01
-    region_weight: float = 0.0  # the count's error in squares of 32 to 128 px
     empty_weight: float = 0.0  # the logarithm of the count in crops with nobody
     teacher: str = ""  # a trained model to imitate
     teacher_density_weight: float = 1.0
@@ -77,9 +76,9 @@ class Recipe:
                 raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}.")
         if self.rejoin_after < 1 and self.workers:
             raise ValueError("rejoin_after needs workers = 0.")
-        if self.loss == "count" and (self.pmlp != "off" or self.teacher or self.region_weight or self.empty_weight):
+        if self.loss == "count" and (self.pmlp != "off" or self.teacher or self.empty_weight):
             raise ValueError(
-                'loss = "count" uses counts alone: turn off pmlp, teacher, region_weight and empty_weight.'
+                'loss = "count" uses counts alone: turn off pmlp, teacher and empty_weight.'
             )
 
 

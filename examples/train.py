@@ -170,7 +170,7 @@ class Trainer:
         device = self.accelerator.device
         hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
         compute = f"{self.seconds / 60:.1f} minutes in {self.accelerator.num_processes} process(es) on {hardware}"
-        model = copy.deepcopy(self.average).half() if self.recipe.save_half else self.average
+        model = in_half_precision(self.average) if self.recipe.save_half else self.average
         model.save_pretrained(folder, details=describe_run(self.recipe, self.sources, scores, self.step, compute))
         (folder / "validation.json").write_text(json.dumps(scores, indent=1))
 
@@ -206,6 +206,15 @@ class Trainer:
             part.load_state_dict(state[name])
         self.step, self.seconds, self.best, self.rejoined = state["clock"]
         self.crops.draw_from(validation=self.rejoined)
+
+
+def in_half_precision(model: nn.Module) -> Any:
+    """A copy to save. A tensor past float16's range stays float32, as CMT's heads' running variances can be."""
+    half = copy.deepcopy(model)
+    for tensor in half.state_dict(keep_vars=True).values():
+        if tensor.is_floating_point() and tensor.half().isfinite().all():
+            tensor.data = tensor.data.half()
+    return half
 
 
 def _accelerator(recipe: Recipe, out: Path) -> Accelerator:

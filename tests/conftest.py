@@ -35,11 +35,13 @@ def part_b(shared):
 
 @pytest.fixture(scope="session")
 def real_crops(part_a):
-    """Two 128 px crops of training pictures, with their heads."""
-    dataset, corner = tchnet.datasets.CrowdDataset(part_a, "train"), 200
-    items = [dataset[i] for i in (0, 3)]
-    images = torch.stack([image[:, corner : corner + 128, corner : corner + 128] for image, _ in items])
-    return images, [points - corner for _, points in items]
+    """Four 96 px crops from the thick of a crowd, with their heads."""
+    dataset, images, targets = tchnet.datasets.CrowdDataset(part_a, "train"), [], []
+    for image, points in (dataset[i] for i in range(1, 5)):
+        left, top = corner = (points.median(0).values - 48).clamp_min(0).long()
+        images.append(image[:, top : top + 96, left : left + 96])
+        targets.append(points - corner)
+    return torch.stack(images), targets
 
 
 @pytest.fixture(scope="session")

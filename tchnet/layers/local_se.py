@@ -23,7 +23,7 @@ class LocalSE(nn.Module):
         self.side = side
 
     def _excite(self, squares: Tensor) -> Tensor:
-        window = F.avg_pool2d(squares.contiguous(), 3, 1, 1, count_include_pad=False)
+        window = F.avg_pool2d(squares if squares.is_cpu else squares.contiguous(), 3, 1, 1, count_include_pad=False)
         return self.gate(self.conv_expand(self.act1(self.conv_reduce(window))))
 
     def forward(self, x: Tensor) -> Tensor:

@@ -20,8 +20,8 @@ _SE_SQUARE = 64  # pixels
 class Backbone(nn.Module):
     """Normalises RGB in [0,1], pads it and runs `net`. See `CrowdCounter` for the arguments."""
 
-    mean: Tensor
-    std: Tensor
+    gain: Tensor
+    offset: Tensor
 
     def __init__(
         self,
@@ -50,8 +50,9 @@ class Backbone(nn.Module):
             "mean": list(mean or cfg.get("mean", timm.data.IMAGENET_DEFAULT_MEAN)),
             "std": list(std or cfg.get("std", timm.data.IMAGENET_DEFAULT_STD)),
         }
-        for name, values in self.normalisation.items():
-            self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
+        means, stds = (torch.tensor(values).view(1, 3, 1, 1) for values in self.normalisation.values())
+        self.register_buffer("gain", 1 / stds, persistent=False)
+        self.register_buffer("offset", -means / stds, persistent=False)
         self.window: int | None = None  # set for a network that accepts no size but its own
         self.multiple = _SE_SQUARE if local_se else 32
         sides: dict[nn.Module, int] = {}  # the probe is one square high, so a layer's height is the square's side
@@ -67,7 +68,7 @@ class Backbone(nn.Module):
     def _probe(self) -> dict[int, int]:
         """Run the network once, to check its strides and learn its channels."""
         modes = {module: module.training for module in self.net.modules()}
-        device = next(self.net.parameters(), self.mean).device
+        device = next(self.net.parameters(), self.gain).device
         x = torch.zeros(1, 3, _SE_SQUARE, 96, device=device)
         self.net.eval()
         try:
@@ -86,7 +87,7 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor, last_stage: int = 4) -> list[Tensor]:
         """The maps of stages 2 to `last_stage`, over the input padded with the mean colour."""
-        x = (images - self.mean) / self.std
+        x = (images * self.gain).add_(self.offset)
         batch, _, height, width = x.shape
         step = self.window or self.multiple
         rows, columns = (height + step - 1) // step, (width + step - 1) // step
@@ -99,15 +100,16 @@ class Backbone(nn.Module):
 
     def _run(self, x: Tensor, last_stage: int) -> list[Tensor]:
         if last_stage < 4 and isinstance(self.net, FeatureGetterNet):
-            indices = list(self.net.out_indices)[-3:][: last_stage - 1]
-            return self.net.model.forward_intermediates(x, indices=indices, stop_early=True, intermediates_only=True)
+            getter: Any = self.net
+            indices = list(getter.out_indices)[-3:][: last_stage - 1]
+            return getter.model.forward_intermediates(x, indices=indices, stop_early=True, intermediates_only=True)
         return list(self.net(x))[-3:][: last_stage - 1]
 
 
 def _timm_features(name: str, args: dict[str, Any], pretrained: bool | str) -> nn.Module:
-    args = {"features_only": True, "out_indices": (-3, -2, -1), "pretrained": bool(pretrained)} | args
+    # The exportable layers give the same outputs; Twins does not export without them.
+    options: dict[str, Any] = {"features_only": True, "out_indices": (-3, -2, -1), "exportable": True, **args}
     if not isinstance(pretrained, bool):
-        args["pretrained_cfg_overlay"] = {"file": str(pretrained)}
-    with timm.layers.set_layer_config(exportable=True):
-        net: Any = timm.create_model(name, feature_cls="getter", **args)
-        return net if hasattr(net.model, "forward_intermediates") else timm.create_model(name, **args)
+        options["pretrained_cfg_overlay"] = {"file": str(pretrained)}
+    net: Any = timm.create_model(name, bool(pretrained), feature_cls="getter", **options)
+    return net if hasattr(net.model, "forward_intermediates") else timm.create_model(name, bool(pretrained), **options)

@@ -66,7 +66,8 @@ def locate(source: str | PathLike[str], **hub_options: Any) -> Path:
 
 def _download(repo: str, **hub_options: Any) -> Path:
     folder = Path(hf_hub_download(repo, CONFIG, **hub_options)).parent
-    hf_hub_download(repo, WEIGHTS, **hub_options | {"revision": folder.name})  # the same commit as the configuration
+    hub_options["revision"] = folder.name  # the same commit as the configuration
+    hf_hub_download(repo, WEIGHTS, **hub_options)
     return folder
 
 
@@ -134,6 +135,9 @@ class PretrainedModule(nn.Module):
                 "This model's backbone is a module, which config.json cannot rebuild. "
                 "Register it with timm and pass its name, or save state_dict() yourself."
             )
+        weights = {key: value.cpu().contiguous() for key, value in self.state_dict().items()}
+        if broken := [key for key, value in weights.items() if not value.isfinite().all()]:
+            raise ValueError(f"{broken[0]} holds NaN or infinity: training diverged, or half() overflowed it.")
         config = {
             "format_version": FORMAT_VERSION,
             "model_class": self.kind,
@@ -143,7 +147,7 @@ class PretrainedModule(nn.Module):
         }
         text = json.dumps(config, indent=2) + "\n"
         folder.mkdir(parents=True, exist_ok=True)
-        _replace(folder / WEIGHTS, save({key: value.cpu().contiguous() for key, value in self.state_dict().items()}))
+        _replace(folder / WEIGHTS, save(weights))
         _replace(folder / CONFIG, text.encode())
         if not (folder / CARD).exists() or _CARD_MARK.encode() in (folder / CARD).read_bytes():
             title = f"{self.kind} on {self.model_args['backbone']}"

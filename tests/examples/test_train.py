@@ -16,12 +16,14 @@ import tchnet
 from cameras import degrade, recolour
 from crops import Crops, open_sources
 from recipe import Recipe, load_recipe
-from train import Trainer
+from train import Trainer, in_half_precision
 
 RECIPES = ROOT / "examples/recipes"
 SMALL = """
 model = "tchnet_tiny"
-model_args = { tile_size = 64, branch_width = 4, backbone_args = { stem_width = 4, widths = [8, 8, 8, 8], depths = [1, 1, 1, 1] } }
+model_args.tile_size = 64
+model_args.branch_width = 4
+model_args.backbone_args = { stem_width = 4, widths = [8, 8, 8, 8], depths = [1, 1, 1, 1] }
 crop = 64
 batch_size = 2
 scales = [0.8, 1.2]
@@ -160,3 +162,13 @@ def test_every_recipe_takes_steps(path, tmp_path, shared):
     after = trainer.objective.model.head.weight
     assert trainer.step == 2 and after.isfinite().all() and not torch.equal(after, before)
     assert type(tchnet.load_model(tmp_path / ".out")) is type(trainer.average)
+
+
+def test_half_precision_never_overflows(tmp_path):
+    model = tchnet.create_model("tchnet_mobile")
+    model.head.hidden[1].running_var.fill_(1e6)
+    in_half_precision(model).save_pretrained(tmp_path)
+    assert load_file(tmp_path / "model.safetensors")["head.weight"].dtype == torch.float16
+    assert (tchnet.load_model(tmp_path).head.hidden[1].running_var == 1e6).all()
+    with pytest.raises(ValueError, match="overflowed"):
+        model.half().save_pretrained(tmp_path)

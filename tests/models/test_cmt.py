@@ -26,7 +26,8 @@ def official(shared, tmp_path):
 
 
 def test_matches_the_authors_outputs(shared, official):
-    model = timm.create_model("cmt_tiny", pretrained=True, pretrained_cfg_overlay={"file": official}, **ORACLE).eval()
+    overlay = {"file": official, "num_classes": 10}
+    model = timm.create_model("cmt_tiny", pretrained=True, pretrained_cfg_overlay=overlay, **ORACLE).eval()
     expected = load_file(shared / "oracles/cmt_outputs.safetensors")
     for i, stage in enumerate(model.forward_intermediates(expected["input"], intermediates_only=True), 1):
         torch.testing.assert_close(stage, expected[f"stage{i}"], atol=1e-4, rtol=0)
@@ -37,7 +38,7 @@ def test_loads_from_a_url(official, tmp_path):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        overlay = {"url": f"http://127.0.0.1:{server.server_port}/cmt.pth"}
+        overlay = {"url": f"http://127.0.0.1:{server.server_port}/cmt.pth", "num_classes": 10}
         model = timm.create_model(
             "cmt_tiny", True, pretrained_cfg_overlay=overlay, cache_dir=tmp_path / "cache", **ORACLE
         )

@@ -73,7 +73,8 @@ model = tchnet.TCHNet(backbone="resnet10t", width=8, branch_width=8)
 model.push_to_hub("someone/counter")
 for loaded in (tchnet.TCHNet.from_pretrained("someone/counter"), tchnet.create_model("hf-hub:someone/counter")):
     assert torch.equal(loaded.head.weight, model.head.weight)
-print(tchnet.list_models(pretrained=True), tchnet.predict(tchnet.create_model("tchnet_mobile", True), sys.argv[1]).count)
+by_name = tchnet.create_model("tchnet_mobile", pretrained=True)
+print(tchnet.list_models(pretrained=True), tchnet.predict(by_name, sys.argv[1]).count)
 """
 
 

@@ -36,7 +36,7 @@ def test_saves_and_reloads_strictly(model, tmp_path):
     model.save_pretrained(tmp_path)
     loaders = (lambda: type(model).from_pretrained(tmp_path), lambda: timm.create_model(f"local-dir:{tmp_path}", True))
     for load in loaders:
-        loaded = load()
+        loaded = load().requires_grad_(False)
         assert not loaded.training and torch.equal(loaded(images), model(images))
     weights = load_file(tmp_path / "model.safetensors")
     save_file({"head.wrong": weights["head.bias"]}, tmp_path / "model.safetensors")
