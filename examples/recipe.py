@@ -77,9 +77,7 @@ class Recipe:
         if self.rejoin_after < 1 and self.workers:
             raise ValueError("rejoin_after needs workers = 0.")
         if self.loss == "count" and (self.pmlp != "off" or self.teacher or self.empty_weight):
-            raise ValueError(
-                'loss = "count" uses counts alone: turn off pmlp, teacher and empty_weight.'
-            )
+            raise ValueError('loss = "count" uses counts alone: turn off pmlp, teacher and empty_weight.')
 
 
 def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:

@@ -51,7 +51,12 @@ CHANGES: dict[str, Change] = {
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    print(*(f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows)), "", sep="\n", flush=True)
+    print(
+        *(f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows)),
+        "",
+        sep="\n",
+        flush=True,
+    )
 
 
 def true_counts(samples: Sequence[Sample]) -> np.ndarray:
@@ -78,7 +83,11 @@ class Report:
                 scales.append(result.scale)
                 found += len(points := result.points())
                 hits += [metrics.matches(points, sample.points, radius) for radius in RADII]
-            errors = [f"{metrics.mae(counts, true):.2f}", f"{metrics.rmse(counts, true):.1f}", f"{metrics.nae(counts, true):.3f}"]
+            errors = [
+                f"{metrics.mae(counts, true):.2f}",
+                f"{metrics.rmse(counts, true):.1f}",
+                f"{metrics.nae(counts, true):.3f}",
+            ]
             located = [f"{n / found:.2f} / {n / true.sum():.2f} / {2 * n / (found + true.sum()):.2f}" for n in hits]
             rows.append([part, *errors, f"{np.mean(np.array(scales) != 1):.0%}", *located])
             axes.axline((1, 1), (2, 2), color="grey", linewidth=0.8)
@@ -121,7 +130,9 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the ShanghaiTech folder")
     parser.add_argument("--split", choices=("val", "test"), default="test")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="use every Nth picture for the cameras' table")
+    parser.add_argument(
+        "--every", type=int, default=1, metavar="N", help="use every Nth picture for the cameras' table"
+    )
     parser.add_argument("--plot", type=Path, help="save predicted against true counts here")
     report = Report(parser.parse_args())
     for part in report.args.only:

@@ -60,6 +60,7 @@ class Trainer:
         )
         self.wrapped, self.optimizer = accelerator.prepare(self.objective, _optimizer(self.objective, recipe))
         self.step, self.seconds, self.best, self.rejoined = 0, 0.0, math.inf, False
+        self._norms_learn: bool | None = None
         self.identity = {key: value for key, value in asdict(recipe).items() if key not in _FREE_TO_CHANGE}
         self.identity["pictures"] = [(sample.path.name, sample.count) for sample in self.crops.samples]
         self._resume()
@@ -99,17 +100,17 @@ class Trainer:
         recipe = self.recipe
         saving = done or self.step % recipe.save_every == 0
         if not self.rejoined and recipe.rejoin_after < 1 and self.progress >= recipe.rejoin_after:
-            self._save_model(self.out / "held_out", self.validate() if recipe.validate_every else {})
+            self.save_model(self.out / "held_out", self.validate() if recipe.validate_every else {})
             self.crops.draw_from(validation=True)
             self.rejoined = saving = True
         if self.rejoined or not recipe.validate_every:
             if saving:
-                self._save_model(self.out, {})
+                self.save_model(self.out, {})
         elif done or self.step % recipe.validate_every == 0:
             scores, saving = self.validate(), True
             if (error := sum(score["mae"] for score in scores.values())) <= self.best:
                 self.best = error
-                self._save_model(self.out, scores)
+                self.save_model(self.out, scores)
         if saving:
             self._save_checkpoint()
 
@@ -142,8 +143,11 @@ class Trainer:
             rate *= (1 + math.cos(math.pi * progress)) / 2
         for group in self.optimizer.param_groups:
             group["lr"] = recipe.lr * group["lr_scale"] * rate
-        learning = progress < recipe.freeze_norm_after
-        if getattr(self, "_norms_learn", None) != learning:
+        self.set_norms(learning=progress < recipe.freeze_norm_after)
+
+    def set_norms(self, learning: bool) -> None:
+        """Enter training mode, with BatchNorm's statistics either learning or fixed."""
+        if self._norms_learn != learning:
             self._norms_learn = learning
             for module in self.objective.train().modules():
                 if isinstance(module, nn.BatchNorm2d):
@@ -164,7 +168,7 @@ class Trainer:
             scores[name] = summary | {"pictures": own}
         return scores
 
-    def _save_model(self, folder: Path, scores: dict[str, Any]) -> None:
+    def save_model(self, folder: Path, scores: dict[str, Any]) -> None:
         if not self.accelerator.is_main_process:
             return
         device = self.accelerator.device

@@ -64,7 +64,7 @@ def _roomy_scale(density: Tensor, scale: float) -> float:
 
 
 def _revealing_scale(model: nn.Module, image: Image.Image, scale: float, density: Tensor) -> float:
-    """Zoom in on the likeliest places, an octave at a time, and return the last scale that found clearly more people."""
+    """Zoom in on the likeliest places by octaves, and return the last scale that found clearly more people."""
     best, patches = scale, [(density, 0.0, 0.0)]  # each is a map, and its corner in working pixels
     while scale < 1:
         zoom = 2.0 if scale < 0.4 else 1 / scale
@@ -83,7 +83,7 @@ def _fullest(cells: Tensor, side: int, number: int) -> list[tuple[int, int, int,
     """The `number` fullest squares, which do not overlap: row, column, height and width in cells, and count."""
     rows, columns = (min(side, length) for length in cells.shape)
     sums = F.avg_pool2d(F.avg_pool2d(cells[None], (rows, 1), 1), (1, columns), 1)[0] * rows * columns
-    found = []
+    found: list[tuple[int, int, int, int, float]] = []
     while len(found) < number and sums.max() >= 0:
         row, column = divmod(int(sums.argmax()), sums.shape[1])
         found.append((row, column, rows, columns, float(sums[row, column])))

@@ -47,13 +47,13 @@ def read_json(path: Path) -> list[Label]:
     if not isinstance(content, dict):
         return []
     if "shapes" in content:
-        shapes = [shape for shape in content["shapes"] if shape.get("shape_type") in ("point", "points")]
+        shapes = [shape for shape in content["shapes"] if len(shape["points"]) == 1 or shape["shape_type"] == "points"]
         points = [point for shape in shapes for point in shape["points"]]
-    elif "points" in content:
+        return [Label(path.stem, as_points(points), path, len(content["shapes"]) - len(shapes))]
+    if "points" in content:
         points = [(point["x"], point["y"]) if isinstance(point, dict) else point for point in content["points"]]
-    else:
-        return []
-    return [Label(path.stem, as_points(points), path)]
+        return [Label(path.stem, as_points(points), path)]
+    return []
 
 
 def _label_studio(task: dict[str, Any], path: Path) -> Label:
@@ -64,12 +64,13 @@ def _label_studio(task: dict[str, Any], path: Path) -> Label:
     annotations = [item for item in task["annotations"] if not item.get("was_cancelled")]
     if len(annotations) != 1:
         raise ValueError(f"{name} has {len(annotations)} annotations, and needs exactly one")
+    regions = [item for item in annotations[0]["result"] if "original_width" in item or "x" in item.get("value", ())]
     points = [
-        (item["value"]["x"] * item["original_width"] / 100, item["value"]["y"] * item["original_height"] / 100)
-        for item in annotations[0]["result"]
-        if item["type"] in ("keypointlabels", "keypoint")
+        (float(value["x"]) * item["original_width"] / 100, float(value["y"]) * item["original_height"] / 100)
+        for item in regions
+        if "x" in (value := item["value"]) and not value.keys() & {"height", "radiusX"}  # not a box or an ellipse
     ]
-    return Label(name, as_points(points), path)
+    return Label(name, as_points(points), path, len(regions) - len(points))
 
 
 def read_xml(path: Path) -> list[Label]:
@@ -80,5 +81,12 @@ def read_xml(path: Path) -> list[Label]:
     labels = []
     for image in root.findall("image"):
         points = [xy.split(",") for element in image.findall("points") for xy in element.attrib["points"].split(";")]
-        labels.append(Label(image.attrib["name"], as_points(points), path))
+        labels.append(
+            Label(
+                image.attrib["name"],
+                as_points(points),
+                path,
+                sum(shape.tag not in ("points", "tag") for shape in image),
+            )
+        )
     return labels

@@ -35,6 +35,7 @@ class Label(NamedTuple):
     name: str
     value: Tensor | float
     origin: Path
+    other_shapes: int = 0  # boxes, polygons and so on, which are not read
 
 
 def as_points(values: Any) -> Tensor:
@@ -106,6 +107,9 @@ def pair(pictures: Sequence[Path], labels: Iterable[Label], *, merge: bool = Fal
                 raise ValueError(f"{path} is labelled twice, in {first.origin} and {label.origin}.")
             label = label._replace(value=torch.cat([first.value, label.value]))
         found[path] = label
+    drawn = [label for label in found.values() if label.other_shapes]
+    if drawn and not any(isinstance(label.value, float) or len(label.value) for label in found.values()):
+        raise ValueError(f"{drawn[0].origin} has boxes or polygons, but no label has a point. Mark each head with one.")
     if missing := [path for path in pictures if path not in found]:
         others = f" (nor have {len(missing) - 1} more)" if len(missing) > 1 else ""
         raise ValueError(f"{missing[0]} has no label{others}. A picture with nobody needs an empty label.")
@@ -114,5 +118,5 @@ def pair(pictures: Sequence[Path], labels: Iterable[Label], *, merge: bool = Fal
         if isinstance(value, Tensor)
         else Sample(path, None, value, origin)
         for path in pictures
-        for _, value, origin in [found[path]]
+        for _, value, origin, _ in [found[path]]
     ]

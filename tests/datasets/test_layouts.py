@@ -51,6 +51,7 @@ def cvat(root, name, heads):
 def label_studio(root, name, heads):
     size = {"type": "keypointlabels", "original_width": 64, "original_height": 48}
     result = [size | {"value": {"x": x / 0.64, "y": y / 0.48}} for x, y in heads] + [{"type": "choices"}]
+    result.append(size | {"type": "rectanglelabels", "value": {"x": 1, "y": 1, "width": 9, "height": 9}})
     annotations = [{"result": [], "was_cancelled": True}, {"result": result}]
     write(root / f"{name}.json", [{"data": {"img": f"/data/upload/3/0a1b2c3d-{name}.jpg"}, "annotations": annotations}])
 
@@ -170,3 +171,11 @@ def test_folds_partition_the_pictures(tmp_path):
 def test_real_head_totals(shared, name, split, pictures, heads):
     samples = CrowdDataset(shared / "data" / name, split).samples
     assert (len(samples), sum(len(sample.points) for sample in samples)) == (pictures, heads)
+
+
+@pytest.mark.parametrize("writer", [labelme, cvat])
+def test_other_shapes_alone_are_not_taken_for_nobody(tmp_path, writer):
+    write_picture(tmp_path / "images/a.jpg")
+    writer(tmp_path, "a", [])
+    with pytest.raises(ValueError, match="no label has a point"):
+        CrowdDataset(tmp_path)

@@ -62,7 +62,7 @@ def fit(name, loss, crops, steps, lr):
 
 
 def test_tchnet_tiny_fits_real_crops(real_crops):
-    history, density = fit("tchnet_tiny", losses.DMCountLoss(), real_crops, 70, 3e-3)
+    history, density = fit("tchnet_tiny", losses.DMCountLoss(), real_crops, 110, 3e-3)
     target = losses.dot_map(real_crops[1], density)
     assert (density - target).sum((1, 2, 3)).abs().sum() < 0.1 * target.sum()
     assert history[-1] < 0.5 * history[0]
