@@ -76,6 +76,8 @@ class Trainer:
     def fit(self) -> None:
         recipe, accelerator = self.recipe, self.accelerator
         accelerator.init_trackers("logs")
+        if recipe.weights and recipe.validate_every and not self.step:
+            self.validate()  # shows what fine-tuning starts from
         steps = range(self.step, recipe.steps if self.progress < 1 else 0)
         batches = torch.utils.data.DataLoader(self.crops, batch_size=None, sampler=steps, num_workers=recipe.workers)
         bar = tqdm(initial=self.step, total=recipe.steps, unit="step", disable=not accelerator.is_main_process)

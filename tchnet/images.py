@@ -106,7 +106,8 @@ def _from_array(array: np.ndarray, bgr: bool) -> Image.Image:
             )
         array = _to_bytes(array, 255)
     elif array.dtype.kind == "u" and array.itemsize == 2:
-        array = _to_bytes(array, 1 / 257)
+        brightest = int(array.max())  # cameras often fill only the low 10, 12 or 14 bits
+        array = _to_bytes(array, 255 / next(2**bits - 1 for bits in range(8, 17, 2) if brightest < 2**bits))
     elif array.dtype != np.uint8:
         raise ValueError(f"Pixels must be uint8, uint16 or floats in [0,1], not {array.dtype}.")
     if bgr and array.ndim == 3:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from .tiling import STRIDE, View, density_map
 
-_ORDINARY_PIXELS = 1024**2  # a larger picture starts shrunk to this
+_ORDINARY_PIXELS = 1024**2  # a picture over half as large again starts shrunk to this
 _ENLARGED_PIXELS = 2048**2  # no picture is enlarged past this
 _MOST_ZOOM = 1.75
 _ROOMY = 0.2  # other people in the 24 px square around a typical person, at a good scale
@@ -23,7 +23,7 @@ _PATCHES, _PATCH, _CONTEXT = 3, 256, 32  # the closer looks at a shrunk picture:
 def auto_scale(model: nn.Module, image: Image.Image) -> tuple[float, Tensor]:
     """The working scale for `image`, and the density at that scale."""
     area = image.width * image.height
-    least = min(1.0, math.sqrt(_ORDINARY_PIXELS / area))
+    least = math.sqrt(_ORDINARY_PIXELS / area) if area > 1.5 * _ORDINARY_PIXELS else 1.0
     most = min(_MOST_ZOOM, max(1.0, math.sqrt(_ENLARGED_PIXELS / area)))
 
     glance = density_map(model, View(image, least / 2))  # a quarter of a pass

@@ -51,6 +51,11 @@ def test_16_bit_grey(small, tmp_path, name, dtype):
     assert np.array_equal(load_image(tmp_path / name), grey.convert("RGB"))
 
 
+def test_12_bits_in_a_16_bit_array(small):
+    grey = np.array(small.convert("L"))
+    assert np.array_equal(load_image((grey * (4095 / 255)).round().astype(np.uint16)), load_image(grey))
+
+
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.webp"])
 def test_exif_rotation(small, tmp_path, name):
     exif = Image.Exif()

@@ -9,7 +9,7 @@ from .targets import Points, heads_inside
 
 _FLOOR = 1e-16  # caps the potentials; part of the method, as an exact solver at the same weight ruins the counts
 _BAND = 8  # rows of cells whose heads share a window
-_CHUNK = 32  # heads in one matrix product
+_CHUNK = 64  # heads in one matrix product
 
 
 class _Kernel:

@@ -11,6 +11,7 @@ from timm.models._features import FeatureGetterNet
 from torch import Tensor, nn
 
 from ..layers.local_se import LocalSE
+from .cmt import CMTStage
 
 STRIDES = {2: 8, 3: 16, 4: 32}  # by stage, as TCHNet numbers them
 DEFAULT_TILE = 256
@@ -41,11 +42,14 @@ class Backbone(nn.Module):
                 tile_size = tile_size or DEFAULT_TILE
                 args = {"img_size": tile_size} | args
             net = _timm_features(net, args, pretrained)
+        elif hasattr(net, "forward_intermediates"):  # a whole timm network, whose forward would give logits
+            net = FeatureGetterNet(net, out_indices=(-3, -2, -1), prune=False)
         if tile_size is not None and (tile_size < 64 or tile_size % 32):
             raise ValueError(f"tile_size must be a multiple of 32 and at least 64, not {tile_size}.")
         self.net: Any = net
-        self.tile_size = tile_size
-        cfg = getattr(net, "pretrained_cfg", {})
+        tables = (stage for stage in net.modules() if isinstance(stage, CMTStage))
+        self.tile_size = tile_size or next((4 * stage.grid[0] for stage in tables), None)
+        cfg = getattr(net, "pretrained_cfg", None) or getattr(getattr(net, "model", None), "pretrained_cfg", {})
         self.normalisation = {
             "mean": list(mean or cfg.get("mean", timm.data.IMAGENET_DEFAULT_MEAN)),
             "std": list(std or cfg.get("std", timm.data.IMAGENET_DEFAULT_STD)),

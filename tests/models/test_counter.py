@@ -30,6 +30,12 @@ def test_a_module_as_backbone_runs_but_refuses_to_save(tmp_path):
         model.save_pretrained(tmp_path)
 
 
+def test_a_whole_cmt_serves_as_a_backbone_at_its_own_size():
+    model = tchnet.TCHNet(backbone=tchnet.CMTBackbone(img_size=128, **SMALL_CMT))
+    assert model.tile_size == 128 and model(torch.rand(2, 3, 40, 40)).shape == (2, 1, 5, 5)
+    assert model(torch.rand(2, 3, 64, 64), stage=3).shape == (2, 32, 4, 4)
+
+
 def test_a_backbone_with_other_strides_is_refused():
     with pytest.raises(ValueError, match="strides 8, 16 and 32"):
         tchnet.TCHNet(backbone="resnet10t", backbone_args={"output_stride": 16})
