@@ -84,7 +84,7 @@ class Benchmark:
         )
 
     def file(self, size: tuple[int, int]) -> Path:
-        """The photo at 1024×768 or less; repeated to fill a larger size, so that every pixel is needed."""
+        """The photo at 1024×768 or less; repeated to fill a larger size."""
         tile = np.asarray(self.photo.resize(min(size, (1024, 768))))
         pixels = np.pad(tile, ((0, size[1] - tile.shape[0]), (0, size[0] - tile.shape[1]), (0, 0)), mode="wrap")
         Image.fromarray(pixels).save(path := self.folder / f"{size[0]}.jpg", quality=90)
@@ -140,6 +140,19 @@ class Benchmark:
             name = f"`OTLoss`, {len(counts)} crops of {side} px, {counts[0]:.0f}-{counts[-1]:.0f} heads"
             self.row(name, ours, self.time(dense), "dense Sinkhorn")
 
+    def crowds(self, data: Path) -> None:
+        """Real crowds, of which the dense ones are enlarged."""
+        samples = tchnet.datasets.CrowdDataset(data / "ShanghaiTech/part_B_final", "train").samples[4::5]
+        fast = tchnet.optimize(self.mobile)
+        scales = {sample.path: tchnet.predict(fast, sample.path).scale for sample in samples}
+        peer, paths = self.peer(1024, 768), sorted(scales, key=scales.__getitem__)
+        self.row(
+            f"`predict`, {len(paths)} Part B pictures",
+            lambda: [tchnet.predict(fast, p) for p in paths],
+            peer * len(paths),
+        )
+        self.row(f"the densest of them, at scale {scales[paths[-1]]}", partial(tchnet.predict, fast, paths[-1]), peer)
+
     def step(self, data: Path) -> None:
         from recipe import load_recipe
         from train import Trainer
@@ -187,7 +200,9 @@ def main() -> None:
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--only", nargs="*", choices=parts, default=parts)
     parser.add_argument("--photo", type=Path, default=HERE.parent / "docs/sample.jpg")
-    parser.add_argument("--data", type=Path, help="also time a training step, on the data of recipes/released.toml")
+    parser.add_argument(
+        "--data", type=Path, help="also time real crowds and a training step, on the data of recipes/released.toml"
+    )
     parser.add_argument("--budget", type=float, default=3.0, help="seconds to spend on each figure")
     args = parser.parse_args()
     torch.manual_seed(0)
@@ -199,6 +214,7 @@ def main() -> None:
         for part in args.only:
             getattr(benchmark, part)()
         if args.data:
+            benchmark.crowds(args.data)
             benchmark.step(args.data)
 
 

@@ -9,7 +9,6 @@ from .targets import Points, heads_inside
 
 _FLOOR = 1e-16  # caps the potentials; part of the method, as an exact solver at the same weight ruins the counts
 _BAND = 8  # rows of cells whose heads share a window
-_CHUNK = 64  # heads in one matrix product
 
 
 class _Kernel:
@@ -25,43 +24,46 @@ class _Kernel:
         tiny = torch.finfo(torch.float32).tiny
         reach = math.ceil(math.sqrt(-math.log(tiny) * reg) / stride)
         window, bands = min(height, _BAND + 2 * reach), math.ceil(height / _BAND)
+        chunk = 64 if len(xy) > 48 * batch * bands else 32  # heads in one matrix product
 
         group, order = (owner * bands + xy[:, 1].div(stride * _BAND, rounding_mode="floor").long()).sort(stable=True)
         sizes = torch.bincount(group, minlength=batch * bands)
-        chunks = (sizes + _CHUNK - 1) // _CHUNK
-        spare = chunks * _CHUNK - sizes
+        chunks = (sizes + chunk - 1) // chunk
+        spare = chunks * chunk - sizes
         slots = torch.arange(len(xy), device=xy.device) + (spare.cumsum(0) - spare)[group]
         chunk_group = torch.repeat_interleave(chunks)
-        packed = xy.new_zeros(len(chunk_group) * _CHUNK, 3)  # x, y and mass; spare slots have no mass
+        packed = xy.new_zeros(len(chunk_group) * chunk, 3)  # x, y and mass; spare slots have no mass
         packed[slots] = torch.cat([xy, 1 / torch.bincount(owner)[owner, None]], dim=1)[order]
 
         asynchronous = like.is_cuda
         packed = packed.to(like.device, non_blocking=asynchronous)
         chunk_group = chunk_group.to(like.device, non_blocking=asynchronous)
-        x, y, self.mass = packed.view(-1, 1, _CHUNK, 3).permute(3, 0, 1, 2).contiguous()  # each (chunks,1,CHUNK)
+        x, y, self.mass = packed.view(-1, 1, chunk, 3).permute(3, 0, 1, 2).contiguous()  # each (chunks,1,chunk)
         self.picture = chunk_group // bands
         top = (chunk_group % bands * _BAND - reach).clamp(0, height - window)
         rows = top[:, None] + torch.arange(window, device=like.device)
         self.rows = (self.picture[:, None] * height + rows).flatten()
         self.shape = (batch * height, width)
+        self.floor = packed.new_full(self.shape, _FLOOR)
+        self.head_floor = packed.new_full((), _FLOOR)  # a tensor, as a Python number is converted at every use
 
         def factor(cells: Tensor, heads: Tensor) -> Tensor:
             values = torch.exp(-(((cells[..., None] + 0.5) * stride - heads) ** 2) / reg)
             return values.masked_fill_(values < tiny, 0)  # denormal numbers are slow
 
-        self.ky = factor(rows, y)  # (chunks,window,CHUNK)
-        self.kx = factor(torch.arange(width, device=like.device), x)  # (chunks,W,CHUNK)
+        self.ky = factor(rows, y)  # (chunks,window,chunk)
+        self.kx = factor(torch.arange(width, device=like.device), x)  # (chunks,W,chunk)
         self.kx_t = self.kx.transpose(1, 2).contiguous()
 
     def to_cells(self, u: Tensor) -> Tensor:
-        """Kᵀu + floor, from (chunks,1,CHUNK) to (B·H,W)."""
+        """Kᵀu + floor, from (chunks,1,chunk) to (B·H,W)."""
         windows = torch.bmm(self.ky * u, self.kx_t).view(-1, self.shape[1])
-        return u.new_full(self.shape, _FLOOR).index_add_(0, self.rows, windows)
+        return self.floor.index_add(0, self.rows, windows)
 
     def to_heads(self, v: Tensor) -> Tensor:
-        """Kv + floor, from (B·H,W) to (chunks,1,CHUNK)."""
+        """Kv + floor, from (B·H,W) to (chunks,1,chunk)."""
         windows = v.index_select(0, self.rows).view(len(self.kx), -1, self.shape[1])
-        return torch.bmm(windows, self.kx).mul_(self.ky).sum(1, keepdim=True).add_(_FLOOR)
+        return torch.bmm(windows, self.kx).mul_(self.ky).sum(1, keepdim=True).add_(self.head_floor)
 
 
 class OTLoss(nn.Module):
@@ -92,7 +94,7 @@ class OTLoss(nn.Module):
         z = density.float().flatten(1)
         if not len(xy):
             return z.sum() * 0
-        with torch.no_grad(), torch.autocast(z.device.type, enabled=False):
+        with torch.inference_mode(), torch.autocast(z.device.type, enabled=False):
             kernel = _Kernel(xy, owner, density, self.stride, self.reg)
             total = z.sum(1, keepdim=True) + 1e-6
             p = z / total
@@ -102,7 +104,7 @@ class OTLoss(nn.Module):
             mean_beta = (p * beta).sum(1, keepdim=True)
             value = mean_beta.sum() + self.reg * (kernel.mass * torch.log(u + _FLOOR)).sum()
             gradient = (beta - mean_beta) / total
-        loss = value + ((z - z.detach()) * gradient).sum()
+        loss = ((z - z.detach()) * gradient.clone()).sum() + value
         return loss / len(z) if self.reduction == "mean" else loss
 
     def _sinkhorn(self, kernel: _Kernel, p: Tensor) -> tuple[Tensor, Tensor]:
