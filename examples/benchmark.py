@@ -58,6 +58,7 @@ class Benchmark:
     def __init__(self, device: torch.device, photo: Path, folder: Path, budget: float) -> None:
         self.device, self.photo, self.folder, self.budget = device, load_image(photo), folder, budget
         self.mobile = tchnet.load_model("tchnet_mobile").to(device)
+        self.fast = tchnet.optimize(self.mobile)
         self.peer = cache(self._peer)
 
     def time(self, work: Callable[[], object]) -> float:
@@ -90,19 +91,18 @@ class Benchmark:
         Image.fromarray(pixels).save(path := self.folder / f"{size[0]}.jpg", quality=90)
         return path
 
-    def onnx_runner(self, model: nn.Module, *shape: int) -> Callable[[], Any]:
+    def onnx_runner(self, model: nn.Module) -> Callable[[dict[str, np.ndarray]], Any]:
         import onnxruntime
 
         tchnet.export_onnx(model, path := self.folder / "model.onnx")
         session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-        return partial(session.run, None, {"image": torch.rand(shape).numpy()})
+        return partial(session.run, None)
 
     def predict(self) -> None:
-        fast = tchnet.optimize(self.mobile)
         for name, size in SIZES.items():
             self.row(
                 f"`predict`, tchnet_mobile, {name} JPEG",
-                partial(tchnet.predict, fast, self.file(size)),
+                partial(tchnet.predict, self.fast, self.file(size)),
                 self.peer(*size),
             )
         tiny = tchnet.optimize(tchnet.load_model("tchnet_tiny").to(self.device))
@@ -113,9 +113,12 @@ class Benchmark:
         )
 
     def onnx(self) -> None:
-        for name, (width, height) in SIZES.items() if self.device.type == "cpu" else ():
-            run = self.onnx_runner(self.mobile, 1, 3, height, width)
-            self.row(f"ONNX Runtime, tchnet_mobile, {name}", run, self.peer(width, height))
+        if self.device.type != "cpu":
+            return
+        run = self.onnx_runner(self.mobile)
+        for name, (width, height) in SIZES.items():
+            inputs = {"image": torch.rand(1, 3, height, width).numpy()}
+            self.row(f"ONNX Runtime, tchnet_mobile, {name}", partial(run, inputs), self.peer(width, height))
 
     def base(self) -> None:
         model = tchnet.create_model("tchnet_base").to(self.device)
@@ -124,7 +127,7 @@ class Benchmark:
         with torch.no_grad():
             self.row("`optimize(tchnet_base)`, twelve tiles", lambda: [fast(x) for x in batches], self.peer(1024, 768))
         if self.device.type == "cpu":
-            run = self.onnx_runner(model, 1, 3, 256, 256)
+            run = partial(self.onnx_runner(model), {"image": picture[:1].numpy()})
             self.row(
                 "ONNX Runtime, tchnet_base, twelve tiles", lambda: [run() for _ in range(12)], self.peer(1024, 768)
             )
@@ -143,15 +146,16 @@ class Benchmark:
     def crowds(self, data: Path) -> None:
         """Real crowds, of which the dense ones are enlarged."""
         samples = tchnet.datasets.CrowdDataset(data / "ShanghaiTech/part_B_final", "train").samples[4::5]
-        fast = tchnet.optimize(self.mobile)
-        scales = {sample.path: tchnet.predict(fast, sample.path).scale for sample in samples}
+        scales = {sample.path: tchnet.predict(self.fast, sample.path).scale for sample in samples}
         peer, paths = self.peer(1024, 768), sorted(scales, key=scales.__getitem__)
         self.row(
             f"`predict`, {len(paths)} Part B pictures",
-            lambda: [tchnet.predict(fast, p) for p in paths],
+            lambda: [tchnet.predict(self.fast, p) for p in paths],
             peer * len(paths),
         )
-        self.row(f"the densest of them, at scale {scales[paths[-1]]}", partial(tchnet.predict, fast, paths[-1]), peer)
+        self.row(
+            f"the densest of them, at scale {scales[paths[-1]]}", partial(tchnet.predict, self.fast, paths[-1]), peer
+        )
 
     def step(self, data: Path) -> None:
         from recipe import load_recipe
@@ -167,9 +171,8 @@ class Benchmark:
         self.row("their data loading", lambda: [trainer.crops[step] for step in range(8)], whole, against)
 
     def results(self) -> None:
-        fast = tchnet.optimize(self.mobile)
         for name, size in SIZES.items():
-            run = partial(tchnet.predict, fast, self.file(size))
+            run = partial(tchnet.predict, self.fast, self.file(size))
             result, reference = run(), self.time(run)
             polygon = (np.array([[0.1, 0.2], [0.9, 0.1], [0.7, 0.9], [0.2, 0.7]]) * size).tolist()
             works: dict[str, Callable[[], object]] = {

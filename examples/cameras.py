@@ -31,9 +31,8 @@ def degrade(images: Tensor, chance: float, rng: np.random.Generator) -> Tensor:
 def _blur(images: Tensor, rng: np.random.Generator) -> Tensor:
     sigma = rng.uniform(0.4, 1.8)
     for shape in ((1, 1, -1, 1), (1, 1, 1, -1)):  # unequal along the axes, as motion is
-        taps = (-(torch.arange(-5, 6, device=images.device) ** 2) / (2 * (sigma * rng.uniform(0.7, 1.3)) ** 2)).softmax(
-            0
-        )
+        spread = sigma * rng.uniform(0.7, 1.3)
+        taps = (-(torch.arange(-5, 6, device=images.device) ** 2) / (2 * spread**2)).softmax(0)
         padded = F.pad(images, (0, 0, 5, 5) if shape[2] == -1 else (5, 5, 0, 0), mode="replicate")
         images = F.conv2d(padded, taps.view(shape).repeat(3, 1, 1, 1), groups=3)
     return images

@@ -88,7 +88,7 @@ def _fullest(cells: Tensor, side: int, number: int) -> list[tuple[int, int, int,
         row, column = divmod(int(sums.argmax()), sums.shape[1])
         found.append((row, column, rows, columns, float(sums[row, column])))
         sums[max(0, row - rows + 1) : row + rows, max(0, column - columns + 1) : column + columns] = -1
-    return found or [(0, 0, rows, columns, 0.0)]
+    return found
 
 
 def _look(model: nn.Module, view: View, x: float, y: float, columns: float, rows: float) -> tuple[Tensor, float, float]:

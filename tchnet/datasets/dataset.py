@@ -67,9 +67,8 @@ class CrowdDataset(Dataset):
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor | float | None]:
         sample = self.samples[index]
-        return to_tensor(
-            load_image(sample.path)
-        ) / 255, sample.count if sample.points is None else sample.points.clone()
+        image = to_tensor(load_image(sample.path)) / 255
+        return image, sample.count if sample.points is None else sample.points.clone()
 
 
 def list_splits(root: str | PathLike[str]) -> list[str]:

@@ -81,12 +81,6 @@ def read_xml(path: Path) -> list[Label]:
     labels = []
     for image in root.findall("image"):
         points = [xy.split(",") for element in image.findall("points") for xy in element.attrib["points"].split(";")]
-        labels.append(
-            Label(
-                image.attrib["name"],
-                as_points(points),
-                path,
-                sum(shape.tag not in ("points", "tag") for shape in image),
-            )
-        )
+        other_shapes = sum(shape.tag not in ("points", "tag") for shape in image)
+        labels.append(Label(image.attrib["name"], as_points(points), path, other_shapes))
     return labels

@@ -113,10 +113,10 @@ def pair(pictures: Sequence[Path], labels: Iterable[Label], *, merge: bool = Fal
     if missing := [path for path in pictures if path not in found]:
         others = f" (nor have {len(missing) - 1} more)" if len(missing) > 1 else ""
         raise ValueError(f"{missing[0]} has no label{others}. A picture with nobody needs an empty label.")
-    return [
-        Sample(path, value, float(len(value)), origin)
-        if isinstance(value, Tensor)
-        else Sample(path, None, value, origin)
-        for path in pictures
-        for _, value, origin, _ in [found[path]]
-    ]
+    return [_sample(path, found[path]) for path in pictures]
+
+
+def _sample(path: Path, label: Label) -> Sample:
+    if isinstance(label.value, Tensor):
+        return Sample(path, label.value, float(len(label.value)), label.origin)
+    return Sample(path, None, label.value, label.origin)
