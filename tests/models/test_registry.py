@@ -40,8 +40,9 @@ def test_saves_and_reloads_strictly(model, tmp_path):
         assert not loaded.training and torch.equal(loaded(images), model(images))
     weights = load_file(tmp_path / "model.safetensors")
     save_file({"head.wrong": weights["head.bias"]}, tmp_path / "model.safetensors")
-    with pytest.raises(RuntimeError, match=r"(?s)Missing.*head\.bias.*Unexpected.*head\.wrong"):
-        loaders[len(model.architecture) % 2]()
+    for load in loaders:
+        with pytest.raises(RuntimeError, match=r"(?s)Missing.*head\.bias.*Unexpected.*head\.wrong"):
+            load()
 
 
 def test_optimize_keeps_the_density(model):
