@@ -10,8 +10,8 @@ from timm.models._efficientnet_blocks import SqueezeExcite
 from timm.models._features import FeatureGetterNet
 from torch import Tensor, nn
 
+from ..layers.basic import cut_squares
 from ..layers.local_se import LocalSE
-from .cmt import CMTStage
 
 STRIDES = {2: 8, 3: 16, 4: 32}  # by stage, as TCHNet numbers them
 DEFAULT_TILE = 256
@@ -47,8 +47,7 @@ class Backbone(nn.Module):
         if tile_size is not None and (tile_size < 64 or tile_size % 32):
             raise ValueError(f"tile_size must be a multiple of 32 and at least 64, not {tile_size}.")
         self.net: Any = net
-        tables = (stage for stage in net.modules() if isinstance(stage, CMTStage))
-        self.tile_size = tile_size or next((4 * stage.grid[0] for stage in tables), None)
+        self.tile_size = tile_size or getattr(getattr(net, "model", net), "tile_size", None)
         cfg = getattr(net, "pretrained_cfg", None) or getattr(getattr(net, "model", None), "pretrained_cfg", {})
         self.normalisation = {
             "mean": list(mean or cfg.get("mean", timm.data.IMAGENET_DEFAULT_MEAN)),
@@ -92,14 +91,12 @@ class Backbone(nn.Module):
     def forward(self, images: Tensor, last_stage: int = 4) -> list[Tensor]:
         """The maps of stages 2 to `last_stage`, over the input padded with the mean colour."""
         x = (images * self.gain).add_(self.offset)
-        batch, _, height, width = x.shape
-        step = self.window or self.multiple
-        rows, columns = (height + step - 1) // step, (width + step - 1) // step
-        x = F.pad(x, (0, columns * step - width, 0, rows * step - height))
         if self.window is None:
-            return self._run(x, last_stage)
-        x = x.unfold(2, step, step).unfold(3, step, step).permute(0, 2, 3, 1, 4, 5).flatten(0, 2)  # (B·rows·columns,…)
-        grids = (level.unflatten(0, (batch, rows, columns)) for level in self._run(x, last_stage))
+            step = self.multiple
+            rows, columns = ((side + step - 1) // step * step - side for side in x.shape[2:])
+            return self._run(F.pad(x, (0, columns, 0, rows)), last_stage)
+        squares = cut_squares(x, self.window)
+        grids = (level.unflatten(0, squares.shape[:3]) for level in self._run(squares.flatten(0, 2), last_stage))
         return [grid.permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3) for grid in grids]
 
     def _run(self, x: Tensor, last_stage: int) -> list[Tensor]:

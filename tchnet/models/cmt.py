@@ -73,6 +73,7 @@ class CMTBackbone(nn.Module):
         for channels, stride in ((in_chans, 2), (stem_width, 1), (stem_width, 1)):
             self.stem.extend([nn.Conv2d(channels, stem_width, 3, stride, 1), nn.GELU(), nn.BatchNorm2d(stem_width)])
         height, width = (side + -side % 32 for side in to_2tuple(img_size))
+        self.tile_size = height  # a counter on this network runs in tiles that its position tables fit
         rates = iter(drop_path_rate * i / max(sum(depths) - 1, 1) for i in range(sum(depths)))
         self.stages = nn.ModuleList()
         self.feature_info = []
