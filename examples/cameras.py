@@ -20,7 +20,7 @@ def recolour(images: Tensor, strength: float) -> Tensor:
 def degrade(images: Tensor, chance: float, rng: np.random.Generator) -> Tensor:
     """Apply each defect, in a camera's order, to its own random share of the batch."""
     images = images.clone()
-    for defect in (_blur, _low_resolution, _low_light, _grey, _jpeg):
+    for defect in (_blur, _low_light, _grey, _film, _sharpen, _low_resolution, _jpeg):
         chosen = torch.from_numpy(np.flatnonzero(rng.random(len(images)) < chance))
         if len(chosen):
             chosen = chosen.to(images.device, non_blocking=images.is_cuda)
@@ -29,11 +29,11 @@ def degrade(images: Tensor, chance: float, rng: np.random.Generator) -> Tensor:
 
 
 def _blur(images: Tensor, rng: np.random.Generator) -> Tensor:
-    sigma = rng.uniform(0.4, 1.8)
+    sigma = rng.uniform(0.4, 2.8)
     for shape in ((1, 1, -1, 1), (1, 1, 1, -1)):  # unequal along the axes, as motion is
         spread = sigma * rng.uniform(0.7, 1.3)
-        taps = (-(torch.arange(-5, 6, device=images.device) ** 2) / (2 * spread**2)).softmax(0)
-        padded = F.pad(images, (0, 0, 5, 5) if shape[2] == -1 else (5, 5, 0, 0), mode="replicate")
+        taps = (-(torch.arange(-8, 9, device=images.device) ** 2) / (2 * spread**2)).softmax(0)
+        padded = F.pad(images, (0, 0, 8, 8) if shape[2] == -1 else (8, 8, 0, 0), mode="replicate")
         images = F.conv2d(padded, taps.view(shape).repeat(3, 1, 1, 1), groups=3)
     return images
 
@@ -42,6 +42,7 @@ def _low_resolution(images: Tensor, rng: np.random.Generator) -> Tensor:
     factor = rng.uniform(0.35, 0.8)
     size = [max(1, round(side * factor)) for side in images.shape[2:]]
     small = F.interpolate(images, size, mode="bilinear", antialias=bool(rng.random() < 0.6))
+    small = _jpeg(small, rng) if rng.random() < 0.6 else small  # predict enlarges a small picture's blocks with it
     return F.interpolate(small, images.shape[2:], mode="bilinear")
 
 
@@ -52,6 +53,16 @@ def _low_light(images: Tensor, rng: np.random.Generator) -> Tensor:
 
 def _grey(images: Tensor, rng: np.random.Generator) -> Tensor:
     return images.mean(1, keepdim=True).repeat(1, 3, 1, 1)
+
+
+def _film(images: Tensor, rng: np.random.Generator) -> Tensor:
+    """Grey with harsh tones, as in old prints; or with the tones reversed, as in thermal pictures."""
+    grey = torch.sigmoid((_grey(images, rng) - rng.uniform(0.15, 0.55)) * rng.uniform(4, 10))
+    return 1 - grey if rng.random() < 0.25 else grey
+
+
+def _sharpen(images: Tensor, rng: np.random.Generator) -> Tensor:
+    return torch.lerp(F.avg_pool2d(images, 3, 1, 1, count_include_pad=False), images, rng.uniform(1.5, 3.5))
 
 
 @cache

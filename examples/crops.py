@@ -18,7 +18,8 @@ from tchnet.images import load_image
 from tchnet.losses.targets import neighbour_distance
 from tchnet.tiling import FILL, View
 
-_CLOSEST_HEADS = 7.0  # pixels; zooming out stops before a picture's typical heads are nearer than this
+_CLOSEST_HEADS = 5.0  # pixels; zooming out stops before a picture's typical heads are nearer than this
+_PACKED = 32**2  # a crop is packed if it has fewer pixels than this for each head
 
 
 class Source(NamedTuple):
@@ -103,6 +104,8 @@ class Crops(torch.utils.data.Dataset):
         targets = []
         for image, picture in zip(images, pictures):
             points = self._draw(image, picture, rng)
+            if self.recipe.turn_share and len(points) * _PACKED > image[0].numel():
+                points = _turn(image, points, rng) if rng.random() < self.recipe.turn_share else points
             if len(self.empty) and len(points) and rng.random() < self.recipe.paste_share:
                 points = self._cover(image, points, rng)
             targets.append(torch.from_numpy(points.astype(np.float32)))
@@ -142,3 +145,12 @@ class Crops(torch.utils.data.Dataset):
         patch = canvas[:, top : top + size[1], left : left + size[0]].fill_(FILL * 255)
         self._draw(patch, self._picture(rng.choice(self.empty)), rng)
         return points[~((points >= corner) & (points < corner + size)).all(1)]
+
+
+def _turn(canvas: Tensor, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Turn a square crop by one to three quarters, in place, and return its heads."""
+    quarters = int(rng.integers(1, 4))
+    canvas.copy_(canvas.rot90(quarters, (1, 2)))
+    for _ in range(quarters):
+        points = np.stack([points[:, 1], canvas.shape[1] - np.maximum(points[:, 0], 0.01)], axis=1)
+    return points

@@ -27,6 +27,7 @@ Rng = np.random.Generator
 
 _SURFACES = "grass|grav|rock|stone|sand|dirt|moss|lea[fv]|bush|brick|wood|fabric|carpet|cobble|pav|tile|roof|bark|hay"
 _OBJECTS = "animals/(birds|fish|insects|mammals)|food|household|plants|symbols/money|town/(houses|roadsigns)|vehicles"
+_LANDS = "badlands|beach|canyon|desert|dune|fields|fog|forest|hills|lava|mountain|snow|valley|water"
 # Package: its kind, the files to take, and the licences in its Debian copyright file.
 PACKAGES = {
     "gnome-backgrounds": ("photo", r"backgrounds/.*-l\.", "CC-BY-SA-3.0"),
@@ -35,6 +36,8 @@ PACKAGES = {
     "plasma-workspace-wallpapers": ("photo", r"(?<!Autumn)(?<!SafeLanding)/contents/images/(2560|5120)x", "GPL-2+"),
     "ukui-wallpapers": ("photo", "backgrounds/", "CC-BY-SA-3.0"),
     "palapeli-data": ("photo", r"collection/.*\.jpg", "GFDL-1.2+, CC0, GPL-2+"),
+    "endless-sky-high-dpi": ("photo", rf"land/({_LANDS})\d", "public domain, CC-BY-SA-3.0/4.0"),
+    "cube2-data": ("texture", rf"(?i)({_SURFACES})[^/]*_(col|cc)\.jpg", "CC-BY-3.0, CC-BY-SA-3.0"),
     "supertuxkart-data": (
         "texture",
         rf"(?i)/[^/]*({_SURFACES})(?!.*(gloss|normal|_nm|mask))[^/]*$",

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 import tchnet
 from recipe import Recipe
 from tchnet import losses
+from tchnet.layers.basic import cut_squares
 from tchnet.models import CrowdCounter
 from tchnet.tiling import FILL
 
@@ -45,9 +46,9 @@ class Objective(nn.Module):
         loss = loss + self.loss(density, targets)
         if recipe.pmlp == "summed":
             loss = loss + sum(self.pmlp(stage, level, targets) for stage, level in zip(self.pmlp.stages, features))
-        if recipe.empty_weight:  # the count's own gradient fades as it nears zero, and a faint haze would remain
-            empty = losses.dot_map(targets, density).sum((1, 2, 3)) == 0
-            loss = loss + recipe.empty_weight * (torch.log1p(density.sum((1, 2, 3)) / 0.02) * empty).mean()
+        if recipe.empty_weight or recipe.missed_weight:
+            dots = losses.dot_map(targets, density)
+            loss = loss + recipe.empty_weight * haze(density, dots) + recipe.missed_weight * shortfall(density, dots)
         return loss
 
     def _run(self, images: Tensor, clean: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
@@ -69,8 +70,7 @@ class Objective(nn.Module):
         """Each picture's density; in tiles, for a model that is run in tiles."""
         if not (tile := self.model.tile_size):
             return self.model(images)
-        padded = F.pad(images, (0, -images.shape[3] % tile, 0, -images.shape[2] % tile), value=FILL)
-        tiles = padded.unfold(2, tile, tile).unfold(3, tile, tile).permute(0, 2, 3, 1, 4, 5).flatten(0, 2)
+        tiles = cut_squares(images, tile, FILL).flatten(0, 2)
         return self.model(tiles).reshape(len(images), 1, -1, tile // 8)
 
 
@@ -78,3 +78,17 @@ def region_error(density: Tensor, target: Tensor, sides: Sequence[int]) -> Tenso
     """The absolute count errors of squares so many cells wide, summed over a map and averaged over sides and batch."""
     sums = (F.avg_pool2d(density - target, side, ceil_mode=True, divisor_override=1) for side in sides)
     return torch.stack([errors.abs().sum() for errors in sums]).mean() / len(density)
+
+
+def haze(density: Tensor, dots: Tensor) -> Tensor:
+    """The logarithm of the count in crops with nobody. A count's own gradient fades near zero and leaves a haze."""
+    return (torch.log1p(density.sum((1, 2, 3)) / 0.02) * (dots.sum((1, 2, 3)) == 0)).mean()
+
+
+def shortfall(density: Tensor, dots: Tensor) -> Tensor:
+    """For each head, the logarithm of how far its 64 px square is below a quarter of the true count.
+
+    A crowd that the model takes for gravel has a density so near zero that no other term has a gradient there.
+    """
+    found, true = (F.avg_pool2d(cells, 8, ceil_mode=True, divisor_override=1) for cells in (density, dots))
+    return (true * ((true / 4 + 1e-20).log() - (found + 1e-20).log()).relu()).sum() / len(density)

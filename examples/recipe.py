@@ -30,8 +30,9 @@ class Recipe:
     wide_share: float = 0.0  # the share of crops that take their zoom from wide_scales
     head_share: float = 0.0  # the share of crops placed around a head
     paste_share: float = 0.0  # the share of crops partly covered by a picture of nobody
+    turn_share: float = 0.0  # the share of packed crops that are turned, since a crowd seen from above has no "up"
     colour: float = 0.0  # the strength of the changes to brightness, contrast and colour
-    degrade: float = 0.0  # the chance of each of blur, low resolution, low light, JPEG and grey
+    degrade: float = 0.0  # the chance of each defect in cameras.py: blur, low resolution, low light, JPEG and so on
 
     # The loss
     loss: str = "dm_count"  # or "cctrans", or "count" for weak supervision on whole pictures
@@ -39,6 +40,7 @@ class Recipe:
     pmlp: str = "off"  # or "stepwise" as in the paper, or "summed" into the one step
     pmlp_weight: float = 0.01
     empty_weight: float = 0.0  # the logarithm of the count in crops with nobody
+    missed_weight: float = 0.0  # its counterpart: the logarithm of the shortfall where most people were missed
     teacher: str = ""  # a trained model to imitate
     teacher_density_weight: float = 1.0
     teacher_feature_weight: float = 0.0
@@ -76,8 +78,8 @@ class Recipe:
                 raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}.")
         if self.rejoin_after < 1 and self.workers:
             raise ValueError("rejoin_after needs workers = 0.")
-        if self.loss == "count" and (self.pmlp != "off" or self.teacher or self.empty_weight):
-            raise ValueError('loss = "count" uses counts alone: turn off pmlp, teacher and empty_weight.')
+        if self.loss == "count" and (self.pmlp != "off" or self.teacher or self.empty_weight or self.missed_weight):
+            raise ValueError('loss = "count" uses counts alone: turn off pmlp, teacher, empty_weight, missed_weight.')
 
 
 def load_recipe(path: Path, overrides: Sequence[str] = ()) -> Recipe:

@@ -53,6 +53,7 @@ class Trainer:
             model = tchnet.create_model(recipe.model, **recipe.model_args)
         if model.tile_size not in (None, recipe.crop):
             raise ValueError(f"This model runs at {model.tile_size} px: make crop and model_args.tile_size equal.")
+        model.backbone.requires_grad_(recipe.backbone_lr_scale > 0)
         self.objective = Objective(model, recipe, device).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(model).eval().requires_grad_(False)
         self.crops = Crops(

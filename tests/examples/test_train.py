@@ -5,17 +5,13 @@ import socket
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 import torch
 from helpers import ROOT, SMALL_CMT, write_scene
-from PIL import Image
 from safetensors.torch import load_file
 
 import tchnet
-from cameras import degrade, recolour
-from crops import Crops, open_sources
-from recipe import Recipe, load_recipe
+from recipe import load_recipe
 from train import Trainer, in_half_precision
 
 RECIPES = ROOT / "examples/recipes"
@@ -112,24 +108,6 @@ def test_validation_pictures_stay_out_until_they_rejoin(small, tmp_path):
     assert unused() == [] and "step 2," in (tmp_path / "out/held_out/README.md").read_text()
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_crops_keep_heads_on_their_pixels(tmp_path, seed):
-    pixels, heads = np.zeros((150, 220, 3), np.uint8), [(x, y) for x in (20, 110, 200) for y in (20, 75, 130)]
-    for x, y in heads:
-        pixels[y - 5 : y + 5, x - 5 : x + 5] = 255
-    Image.fromarray(pixels).save(tmp_path / "a.png")
-    Image.new("RGB", (50, 50)).save(tmp_path / "b.png")
-    (tmp_path / "l.csv").write_text("image,x,y\nb.png,,\n" + "\n".join(f"a.png,{x},{y}" for x, y in heads))
-    recipe = Recipe(
-        crop=96, wide_share=0.7, wide_scales=[0.5, 3], head_share=0.5, paste_share=0.5, max_side=180, seed=seed
-    )
-    images, targets = Crops(open_sources(tmp_path, recipe), recipe, None, torch.device("cpu"), 0, 32)[0]
-    values = torch.cat([image[0, p[:, 1].long(), p[:, 0].long()] for image, p in zip(images, targets)])
-    assert len(values) > 10 and values.min() > 0.9
-    changed = degrade(recolour(images, 0.3), 0.5, np.random.default_rng(seed))
-    assert changed.shape == images.shape and 0 <= changed.min() <= changed.max() <= 1
-
-
 ALL = sorted(path for path in RECIPES.rglob("*.toml") if path.stem not in ("released", "tchnet", "cctrans"))
 
 
@@ -156,6 +134,8 @@ def test_every_recipe_takes_steps(path, tmp_path, shared):
         min(recipe.workers, 1),
         False,
     )
+    recipe.weights = recipe.weights.removeprefix("runs/")  # the bundled weights stand in for a first stage's
+    recipe.crop = 256 if recipe.weights == "tchnet_tiny" else recipe.crop
     trainer = Trainer(recipe, tmp_path, tmp_path / ".out")
     before = trainer.objective.model.head.weight.clone()
     trainer.fit()

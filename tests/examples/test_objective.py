@@ -1,0 +1,30 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+from objective import haze, shortfall
+from tchnet import losses
+
+
+@pytest.fixture(params=range(3))
+def dots(request):
+    heads = torch.rand(60, 2, generator=torch.Generator().manual_seed(request.param)) * 150
+    return losses.dot_map([heads, heads[:0]], torch.empty(2, 1, 19, 19))
+
+
+@pytest.mark.parametrize("logit", [-8.0, -30.0])
+def test_a_missed_crowd_keeps_its_gradient_however_sure_the_model_is(dots, logit):
+    logits = torch.full_like(dots, logit, requires_grad=True)
+    shortfall(F.softplus(logits), dots).backward()
+    assert logits.grad.sum((1, 2, 3)).tolist() == pytest.approx([-60 / len(dots), 0], rel=1e-3)
+
+
+def test_shortfall_leaves_a_rough_count_alone(dots):
+    assert shortfall(dots * 0.3, dots) == shortfall(dots + 1, dots) == 0
+    assert 0 < shortfall(dots * 0.2, dots) < shortfall(dots * 0, dots) < torch.inf
+
+
+def test_haze_looks_only_at_empty_crops(dots):
+    density = torch.full_like(dots, 1e-3, requires_grad=True)
+    haze(density, dots).backward()
+    assert (density.grad[0] == 0).all() and (density.grad[1] > 0).all()
