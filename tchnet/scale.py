@@ -14,6 +14,7 @@ from .tiling import STRIDE, View, density_map
 
 _ORDINARY_PIXELS = 1024**2  # a picture over half as large again starts shrunk to this
 _ENLARGED_PIXELS = 2048**2  # no picture is enlarged past this
+_SMALL_PIXELS = 512**2  # a smaller picture that seems empty is enlarged, to make sure
 _MOST_ZOOM = 1.75
 _ROOMY = 0.2  # other people in the 24 px square around a typical person, at a good scale
 _SHARP = 0.9  # the least `_company` of validation pictures at their own size
@@ -40,12 +41,23 @@ def auto_scale(model: nn.Module, image: Image.Image) -> tuple[float, Tensor]:
             break
         scale = wanted
 
+    if scale == least == 1:  # perhaps a crowd too fine for the glance, or even for this pass
+        count = float(density.sum())
+        wanted = min(most, _roomy_scale(density, 1)) if count > 2 * glance.sum() else 1
+        wanted = most if count < 3 and area < _SMALL_PIXELS else wanted
+        if wanted > 1.12 and _clearly_more(float((closer := density_map(model, View(image, wanted))).sum()), count):
+            return wanted, closer
+
     if scale == least and _company(density) < _SHARP:  # perhaps a close-up: step back until the heads become dots
         for octave in (2, 4, 8):
             farther = glance if octave == 2 else density_map(model, View(image, least / octave))
             if _company(farther) >= _SHARP and farther.sum() > 0.6 * density.sum():
                 return least / octave, farther
     return scale, density
+
+
+def _clearly_more(after: float, before: float) -> bool:
+    return after > 1.25 * before + 3
 
 
 def _company(density: Tensor) -> float:
@@ -75,7 +87,7 @@ def _revealing_scale(model: nn.Module, image: Image.Image, scale: float, density
                 box = (left + column * STRIDE) * zoom, (top + row * STRIDE) * zoom, columns * zoom, rows * zoom
                 closer.append(_look(model, view, *box))
                 before, after = before + count, after + float(closer[-1][0].sum())
-        best, patches = scale if after > 1.25 * before + 3 else best, closer
+        best, patches = scale if _clearly_more(after, before) else best, closer
     return best
 
 
