@@ -207,7 +207,8 @@ class Trainer:
         if not found:
             return self._save_checkpoint()
         state = torch.load(path, map_location="cpu", weights_only=True)
-        if changed := [key for key, value in self.identity.items() if state["identity"].get(key) != value]:
+        before = asdict(Recipe()) | state["identity"]  # a setting that the run lacks was at its default
+        if changed := [key for key, value in self.identity.items() if before[key] != value]:
             raise ValueError(f"{self.out} holds a run with other {', '.join(changed)}. Choose another --out.")
         for name, part in self._parts().items():
             part.load_state_dict(state[name])

@@ -69,6 +69,9 @@ def python(*args):
 def test_a_killed_run_resumes_to_the_same_weights(small, tmp_path):
     (path, data), broken, whole = small, tmp_path / "broken", tmp_path / "whole"
     assert python("-c", KILL_IN_STEP_6, path, "--data", data, "--out", broken).returncode == -signal.SIGKILL
+    state = torch.load(broken / "checkpoint.pt")
+    del state["identity"]["turn_share"]  # as if the setting were newer than the run
+    torch.save(state, broken / "checkpoint.pt")
     resumed, unbroken = Trainer(load_recipe(path), data, broken), Trainer(load_recipe(path), data, whole)
     assert resumed.step == 4
     resumed.fit()
