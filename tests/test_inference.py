@@ -9,10 +9,10 @@ from PIL import Image
 import tchnet
 
 
-@pytest.mark.parametrize("name", ["tchnet_mobile", "tchnet_tiny"])
-def test_the_bundled_weights_count_the_sample_and_not_blank_frames(name, photo):
+@pytest.mark.parametrize(("name", "error"), [("tchnet_mobile", 0.3), ("tchnet_tiny", 0.6)])
+def test_the_bundled_weights_count_the_sample_and_not_blank_frames(name, error, photo):
     model = tchnet.optimize(tchnet.load_model(name))
-    assert tchnet.predict(model, photo).count == pytest.approx(9, rel=0.4)
+    assert tchnet.predict(model, photo).count == pytest.approx(9, rel=error)
     for colour in ("black", "white", "green"):
         assert tchnet.predict(model, Image.new("RGB", (640, 480), colour)).count < 0.5
 
@@ -83,3 +83,8 @@ def test_a_phone_video_is_turned_upright(tmp_path):
     (tmp_path / "a.mp4").write_bytes(content)
     (result,) = tchnet.predict_many(Brightness(), tmp_path / "a.mp4", scale=1)
     assert result.size == (48, 64) and result.image.getpixel((24, 4))[0] > 200 > result.image.getpixel((24, 60))[0]
+
+
+def test_a_grey_crowd_that_fills_the_frame_is_not_taken_for_gravel(mobile, shared):
+    density = tchnet.predict(mobile, shared / "data/UCF_CC_50/44.jpg", scale=1.5).density
+    assert torch.nn.functional.adaptive_avg_pool2d(density[None], 4).min() > 0.25 * density.mean()

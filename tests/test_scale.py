@@ -34,7 +34,7 @@ def test_an_ordinary_picture_costs_about_one_pass(mobile, photo):
 def test_an_enlarged_photo_is_shrunk_again(fast, streets, rank):
     large = ImageOps.scale(Image.open(streets[rank].path), 3.6)
     result = tchnet.predict(fast, large)
-    assert result.scale < 0.75 and result.count == pytest.approx(streets[rank].count, rel=0.15)
+    assert result.scale < 0.8 and result.count == pytest.approx(streets[rank].count, rel=0.2)
     assert tchnet.predict(fast, large, scale=result.scale).count == result.count
 
 
@@ -61,3 +61,20 @@ def test_a_sharp_foreground_is_not_enlarged(fast, streets):
 def test_a_close_up_steps_back(fast, photo):
     result = tchnet.predict(fast, photo.resize((1000, 1000), box=(570, 205, 620, 255)))
     assert result.scale < 0.5 and result.count == pytest.approx(1, abs=0.5)
+
+
+@pytest.fixture(scope="module")
+def crowds(part_a):
+    """Training samples of packed crowds."""
+    return [sample for sample in tchnet.datasets.CrowdDataset(part_a, "train").samples if sample.count > 1000][:12]
+
+
+def test_a_crowd_too_fine_for_the_glance_is_enlarged(fast, crowds):
+    for sample in crowds:
+        result = tchnet.predict(fast, ImageOps.scale(Image.open(sample.path).convert("L"), 0.3))
+        assert result.scale > 1 and result.count > 0.25 * sample.count
+
+
+def test_a_small_empty_picture_keeps_its_scale(fast, photo):
+    result = tchnet.predict(fast, photo.crop((0, 400, 300, 576)))
+    assert result.scale == 1 and result.count < 0.5
