@@ -47,7 +47,8 @@ class Backbone(nn.Module):
         if tile_size is not None and (tile_size < 64 or tile_size % 32):
             raise ValueError(f"tile_size must be a multiple of 32 and at least 64, not {tile_size}.")
         self.net: Any = net
-        self.tile_size = tile_size or getattr(getattr(net, "model", net), "tile_size", None)
+        declared = (getattr(module, "tile_size", None) for module in net.modules())
+        self.tile_size: int | None = tile_size or next(filter(None, declared), None)
         cfg = getattr(net, "pretrained_cfg", None) or getattr(getattr(net, "model", None), "pretrained_cfg", {})
         self.normalisation = {
             "mean": list(mean or cfg.get("mean", timm.data.IMAGENET_DEFAULT_MEAN)),

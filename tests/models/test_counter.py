@@ -36,6 +36,11 @@ def test_a_whole_cmt_serves_as_a_backbone_at_its_own_size():
     assert model(torch.rand(2, 3, 64, 64), stage=3).shape == (2, 32, 4, 4)
 
 
+def test_a_cmt_inside_another_module_keeps_its_size():
+    features = timm.create_model("cmt_tiny", features_only=True, img_size=128, **SMALL_CMT)
+    assert tchnet.TCHNet(backbone=torch.nn.Sequential(features)).tile_size == 128
+
+
 def test_a_backbone_with_other_strides_is_refused():
     with pytest.raises(ValueError, match="strides 8, 16 and 32"):
         tchnet.TCHNet(backbone="resnet10t", backbone_args={"output_stride": 16})
