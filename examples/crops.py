@@ -104,8 +104,9 @@ class Crops(torch.utils.data.Dataset):
         targets = []
         for image, picture in zip(images, pictures):
             points = self._draw(image, picture, rng)
-            if self.recipe.turn_share and len(points) * _PACKED > image[0].numel():
-                points = _turn(image, points, rng) if rng.random() < self.recipe.turn_share else points
+            packed = len(points) * _PACKED > image[0].numel()
+            if self.recipe.turn_share and packed and rng.random() < self.recipe.turn_share:
+                points = _turn(image, points, rng)
             if len(self.empty) and len(points) and rng.random() < self.recipe.paste_share:
                 points = self._cover(image, points, rng)
             targets.append(torch.from_numpy(points.astype(np.float32)))

@@ -74,10 +74,14 @@ class Objective(nn.Module):
         return self.model(tiles).reshape(len(images), 1, -1, tile // 8)
 
 
+def _square_sums(cells: Tensor, side: int) -> Tensor:
+    return F.avg_pool2d(cells, side, ceil_mode=True, divisor_override=1)
+
+
 def region_error(density: Tensor, target: Tensor, sides: Sequence[int]) -> Tensor:
     """The absolute count errors of squares so many cells wide, summed over a map and averaged over sides and batch."""
-    sums = (F.avg_pool2d(density - target, side, ceil_mode=True, divisor_override=1) for side in sides)
-    return torch.stack([errors.abs().sum() for errors in sums]).mean() / len(density)
+    errors = density - target
+    return torch.stack([_square_sums(errors, side).abs().sum() for side in sides]).mean() / len(density)
 
 
 def haze(density: Tensor, dots: Tensor) -> Tensor:
@@ -90,5 +94,5 @@ def shortfall(density: Tensor, dots: Tensor) -> Tensor:
 
     A crowd that the model takes for gravel has a density so near zero that no other term has a gradient there.
     """
-    found, true = (F.avg_pool2d(cells, 8, ceil_mode=True, divisor_override=1) for cells in (density, dots))
+    found, true = _square_sums(density, 8), _square_sums(dots, 8)
     return (true * ((true / 4 + 1e-20).log() - (found + 1e-20).log()).relu()).sum() / len(density)

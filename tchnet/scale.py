@@ -16,6 +16,7 @@ _ORDINARY_PIXELS = 1024**2  # a picture over half as large again starts shrunk t
 _ENLARGED_PIXELS = 2048**2  # no picture is enlarged past this
 _SMALL_PIXELS = 512**2  # a smaller picture that seems empty is enlarged, to make sure
 _MOST_ZOOM = 1.75
+_LEAST_ZOOM = 1.12  # enlarging by less is not worth it
 _ROOMY = 0.2  # other people in the 24 px square around a typical person, at a good scale
 _SHARP = 0.9  # the least `_company` of validation pictures at their own size
 _PATCHES, _PATCH, _CONTEXT = 3, 256, 32  # the closer looks at a shrunk picture: how many, and their pixels
@@ -29,7 +30,7 @@ def auto_scale(model: nn.Module, image: Image.Image) -> tuple[float, Tensor]:
 
     glance = density_map(model, View(image, least / 2))  # a quarter of a pass
     wanted = min(most, _roomy_scale(glance, least / 2))
-    scale = wanted if wanted > 1.12 * least else least
+    scale = wanted if wanted > _LEAST_ZOOM * least else least
     while True:
         density = density_map(model, View(image, scale))
         if scale >= 1:
@@ -42,11 +43,15 @@ def auto_scale(model: nn.Module, image: Image.Image) -> tuple[float, Tensor]:
         scale = wanted
 
     if scale == least == 1:  # perhaps a crowd too fine for the glance, or even for this pass
-        count = float(density.sum())
-        wanted = min(most, _roomy_scale(density, 1)) if count > 2 * glance.sum() else 1
-        wanted = most if count < 3 and area < _SMALL_PIXELS else wanted
-        if wanted > 1.12 and _clearly_more(float((closer := density_map(model, View(image, wanted))).sum()), count):
-            return wanted, closer
+        count, wanted = float(density.sum()), 1.0
+        if count < 3 and area < _SMALL_PIXELS:
+            wanted = most
+        elif count > 2 * glance.sum():
+            wanted = min(most, _roomy_scale(density, 1))
+        if wanted > _LEAST_ZOOM:
+            closer = density_map(model, View(image, wanted))
+            if _clearly_more(float(closer.sum()), count):
+                return wanted, closer
 
     if scale == least and _company(density) < _SHARP:  # perhaps a close-up: step back until the heads become dots
         for octave in (2, 4, 8):
