@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import tchnet
+from lone_people import LonePeople
 from recipe import Recipe
 from tchnet.datasets import CrowdDataset, Sample, list_splits
 from tchnet.images import load_image
@@ -58,9 +59,16 @@ class Crops(torch.utils.data.Dataset):
     """Item `step` is this process's part of that step's batch: (B,3,H,W) in [0,1], and B point sets or counts."""
 
     def __init__(
-        self, sources: Sequence[Source], recipe: Recipe, model: nn.Module, device: torch.device, rank: int, size: int
+        self,
+        sources: Sequence[Source],
+        recipe: Recipe,
+        model: nn.Module,
+        device: torch.device,
+        rank: int,
+        size: int,
+        people: LonePeople | None = None,
     ) -> None:
-        self.recipe, self.rank, self.size = recipe, rank, size
+        self.recipe, self.rank, self.size, self.people = recipe, rank, size, people
         self.device = torch.device("cpu") if recipe.workers else device
         self.sources = [source if recipe.rejoin_after < 1 else source._replace(val=[]) for source in sources]
         self.samples = [sample for source in self.sources for sample in source.train + source.val]
@@ -109,6 +117,8 @@ class Crops(torch.utils.data.Dataset):
                 points = _turn(image, points, rng)
             if len(self.empty) and len(points) and rng.random() < self.recipe.paste_share:
                 points = self._cover(image, points, rng)
+            if self.people and not len(points) and rng.random() < self.recipe.place_share:
+                points = self.people.place(image, rng)
             targets.append(torch.from_numpy(points.astype(np.float32)))
         return images / 255, targets
 

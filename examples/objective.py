@@ -42,7 +42,8 @@ class Objective(nn.Module):
             return self.pmlp(stage, self.model(images, stage=stage), targets)
         if recipe.loss == "count":
             return self.loss(self._whole_pictures(images), targets)
-        features, density, loss = self.run(images, clean)
+        taught = torch.tensor([len(points) >= recipe.teacher_least_heads for points in targets])
+        features, density, loss = self.run(images, clean, taught.to(images.device, non_blocking=images.is_cuda))
         loss = loss + self.loss(density, targets)
         if recipe.pmlp == "summed":
             loss = loss + sum(self.pmlp(stage, level, targets) for stage, level in zip(self.pmlp.stages, features))
@@ -51,7 +52,7 @@ class Objective(nn.Module):
             loss = loss + recipe.empty_weight * haze(density, dots) + recipe.missed_weight * shortfall(density, dots)
         return loss
 
-    def _run(self, images: Tensor, clean: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
+    def _run(self, images: Tensor, clean: Tensor, taught: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
         """The networks' part of a step, whose shapes are fixed: the features, the density and the teacher's loss."""
         features = self.model.forward_features(images)
         density = self.model.forward_head(features, images.shape[2:])
@@ -60,6 +61,7 @@ class Objective(nn.Module):
             with torch.no_grad():
                 lessons = teacher.forward_features(clean)
                 answer = teacher.forward_head(lessons, clean.shape[2:])
+            answer = torch.where(taught.view(-1, 1, 1, 1), answer, density)
             loss = loss + self.recipe.teacher_density_weight * region_error(density, answer, (1, 2, 4, 8))
             for adapter, level, lesson in zip(self.adapters, features, lessons):
                 lesson = F.batch_norm(lesson.float(), None, None, training=True)  # or a few large channels dominate

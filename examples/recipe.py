@@ -30,6 +30,8 @@ class Recipe:
     wide_share: float = 0.0  # the share of crops that take their zoom from wide_scales
     head_share: float = 0.0  # the share of crops placed around a head
     paste_share: float = 0.0  # the share of crops partly covered by a picture of nobody
+    cutouts: str = ""  # a folder below --data that cutouts.py made
+    place_share: float = 0.0  # the share of crops with nobody into which a few of those people are placed
     turn_share: float = 0.0  # the share of packed crops that are turned, since a crowd seen from above has no "up"
     colour: float = 0.0  # the strength of the changes to brightness, contrast and colour
     degrade: float = 0.0  # the chance of each defect in cameras.py: blur, low resolution, low light, JPEG and so on
@@ -43,6 +45,7 @@ class Recipe:
     missed_weight: float = 0.0  # its counterpart: the logarithm of the shortfall where most people were missed
     teacher: str = ""  # a trained model to imitate
     teacher_density_weight: float = 1.0
+    teacher_least_heads: int = 0  # its density is ignored in crops with fewer heads, where the labels are surer
     teacher_feature_weight: float = 0.0
 
     # The optimiser: AdamW
@@ -51,6 +54,7 @@ class Recipe:
     batch_size: int = 8  # over all processes
     lr: float = 1e-3
     backbone_lr_scale: float = 1.0
+    frozen: list[str] = field(default_factory=list)  # parameters with any of these in their names do not learn
     weight_decay: float = 0.02
     warmup: float = 0.05  # a share of the run
     schedule: str = "cosine"  # or "constant"
@@ -78,6 +82,8 @@ class Recipe:
                 raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}.")
         if self.rejoin_after < 1 and self.workers:
             raise ValueError("rejoin_after needs workers = 0.")
+        if self.place_share and not self.cutouts:
+            raise ValueError("place_share needs cutouts.")
         if self.loss == "count" and (self.pmlp != "off" or self.teacher or self.empty_weight or self.missed_weight):
             raise ValueError('loss = "count" uses counts alone: turn off pmlp, teacher, empty_weight, missed_weight.')
 

@@ -29,6 +29,7 @@ import tchnet
 from cameras import degrade, recolour
 from card import describe_run
 from crops import Crops, open_sources
+from lone_people import LonePeople
 from objective import Objective
 from recipe import Recipe, load_recipe
 from tchnet.evaluation import score_picture, summarise
@@ -54,10 +55,12 @@ class Trainer:
         if model.tile_size not in (None, recipe.crop):
             raise ValueError(f"This model runs at {model.tile_size} px: make crop and model_args.tile_size equal.")
         model.backbone.requires_grad_(recipe.backbone_lr_scale > 0)
+        _freeze(model, recipe.frozen)
         self.objective = Objective(model, recipe, device).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(model).eval().requires_grad_(False)
+        people = LonePeople(data / recipe.cutouts) if recipe.place_share else None
         self.crops = Crops(
-            self.sources, recipe, model, device, accelerator.process_index, recipe.batch_size // processes
+            self.sources, recipe, model, device, accelerator.process_index, recipe.batch_size // processes, people
         )
         self.wrapped, self.optimizer = accelerator.prepare(self.objective, _optimizer(self.objective, recipe))
         self.step, self.seconds, self.best, self.rejoined = 0, 0.0, math.inf, False
@@ -223,6 +226,14 @@ def in_half_precision(model: nn.Module) -> Any:
         if tensor.is_floating_point() and tensor.half().isfinite().all():
             tensor.data = tensor.data.half()
     return half
+
+
+def _freeze(model: nn.Module, parts: Sequence[str]) -> None:
+    for part in parts:
+        if not (parameters := [value for name, value in model.named_parameters() if f".{part}." in f".{name}."]):
+            raise ValueError(f"frozen must list parts of the parameters' names, and none has {part!r}.")
+        for parameter in parameters:
+            parameter.requires_grad_(False)
 
 
 def _accelerator(recipe: Recipe, out: Path) -> Accelerator:

@@ -62,3 +62,14 @@ def write_video(path, image, frames=7, rate=5, codec="mpeg4"):
             container.mux(stream.encode(av.VideoFrame.from_image(image.rotate(i))))
         container.mux(stream.encode())
     return path
+
+
+def write_cutouts(folder):
+    """One person as cutouts.py writes them: a red head, off centre, on a blue body."""
+    folder.mkdir(exist_ok=True)
+    person = Image.new("RGBA", (40, 100))
+    person.paste((0, 0, 255, 255), (0, 16, 40, 100))
+    person.paste((255, 0, 0, 255), (2, 0, 18, 16))
+    person.save(folder / "person.png")
+    (folder / "labels.csv").write_text("image,x,y\nperson.png,10,8\n")
+    return folder

@@ -2,7 +2,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from objective import haze, shortfall
+import tchnet
+from objective import Objective, haze, shortfall
+from recipe import Recipe
 from tchnet import losses
 
 
@@ -28,3 +30,14 @@ def test_haze_looks_only_at_empty_crops(dots):
     density = torch.full_like(dots, 1e-3, requires_grad=True)
     haze(density, dots).backward()
     assert (density.grad[0] == 0).all() and (density.grad[1] > 0).all()
+
+
+def test_the_teacher_has_no_say_in_sparse_crops():
+    model, images = tchnet.create_model("tchnet_mobile").eval(), torch.rand(2, 3, 64, 64)
+    targets = [torch.rand(2, 2) * 64, torch.rand(6, 2) * 64]
+
+    def loss(**settings):
+        return Objective(model, Recipe(**settings), torch.device("cpu"))(images, images, targets).item()
+
+    everywhere, crowds, nowhere = (loss(teacher="tchnet_mobile", teacher_least_heads=least) for least in (0, 6, 7))
+    assert everywhere > crowds > nowhere == pytest.approx(loss())

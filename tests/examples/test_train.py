@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import torch
-from helpers import ROOT, SMALL_CMT, write_scene
+from helpers import ROOT, SMALL_CMT, write_cutouts, write_scene
 from safetensors.torch import load_file
 
 import tchnet
@@ -111,6 +111,18 @@ def test_validation_pictures_stay_out_until_they_rejoin(small, tmp_path):
     assert unused() == [] and "step 2," in (tmp_path / "out/held_out/README.md").read_text()
 
 
+def test_frozen_parameters_stay_as_they_were(small, tmp_path):
+    trainer = Trainer(load_recipe(small[0], ['frozen=["stem"]', "steps=2"]), small[1], tmp_path / "out")
+    parameters = dict(trainer.objective.model.named_parameters())
+    before = {name: parameter.clone() for name, parameter in parameters.items()}
+    trainer.fit()
+    moved = {name for name, parameter in parameters.items() if not torch.equal(parameter, before[name])}
+    assert any("stem" in name for name in parameters) and not any("stem" in name for name in moved)
+    assert any("stages.0" in name for name in moved)
+    with pytest.raises(ValueError, match="none has 'stme'"):
+        Trainer(load_recipe(small[0], ['frozen=["stme"]']), small[1], tmp_path / "other")
+
+
 ALL = sorted(path for path in RECIPES.rglob("*.toml") if path.stem not in ("released", "tchnet", "cctrans"))
 
 
@@ -137,7 +149,8 @@ def test_every_recipe_takes_steps(path, tmp_path, shared):
         min(recipe.workers, 1),
         False,
     )
-    recipe.weights = recipe.weights.removeprefix("runs/")  # the bundled weights stand in for a first stage's
+    recipe.weights = recipe.weights.removeprefix("runs/").removesuffix("_polish")  # the bundled weights stand in
+    write_cutouts(tmp_path / "cutouts")
     recipe.crop = 256 if recipe.weights == "tchnet_tiny" else recipe.crop
     trainer = Trainer(recipe, tmp_path, tmp_path / ".out")
     before = trainer.objective.model.head.weight.clone()

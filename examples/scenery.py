@@ -1,0 +1,170 @@
+"""Ways to draw a square picture with nobody in it, for negatives.py."""
+
+import string
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
+
+from tchnet.images import load_image
+
+SIDE = 448
+Rng = np.random.Generator
+
+
+@cache
+def _open(path: Path) -> Image.Image:
+    image = load_image(path)
+    image.thumbnail((2560, 2560))
+    return image
+
+
+def _colour(rng: Rng, spread: float = 40) -> tuple[int, ...]:
+    return tuple(int(value) for value in (rng.uniform(0, 255) + rng.normal(0, spread, 3)).clip(0, 255))
+
+
+def _log_uniform(rng: Rng, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def cut_photo(path: Path, rng: Rng) -> Image.Image:
+    image = _open(path)
+    side = min(image.size) * _log_uniform(rng, 0.2, 1)
+    left, top = rng.random(2) * (np.array(image.size) - side)
+    return image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, (left, top, left + side, top + side))
+
+
+def lay_texture(path: Path, rng: Rng) -> Image.Image:
+    """A texture, repeated and seen at a slant."""
+    repeat = int(_log_uniform(rng, 180, 1600))
+    tile = np.asarray(_open(path).resize((repeat, repeat)))
+    plane = Image.fromarray(np.pad(tile, ((0, 1800 - repeat), (0, 1800 - repeat), (0, 0)), mode="wrap"))
+    near, far = 450, rng.uniform(450, 900)
+    corners = (900 - far, 0, 900 - near, 900, 900 + near, 900, 900 + far, 0)
+    view = plane.transform((2 * SIDE, 2 * SIDE), Image.Transform.QUAD, corners, Image.Resampling.BILINEAR)
+    return view.reduce(2)
+
+
+def scatter(background: Image.Image, paths: list[Path], rng: Rng) -> Image.Image:
+    """A flock, a heap of fruit or a tray of coins: many copies of a few things."""
+    size = _log_uniform(rng, 14, 220)
+    things = [ImageOps.contain(Image.open(path).convert("RGBA"), (int(size * 1.3),) * 2) for path in paths]
+    for _ in range(1 + int(min(900, (SIDE / size) ** 2 * _log_uniform(rng, 0.15, 2)))):
+        thing = things[rng.integers(len(things))].rotate(rng.normal(0, 15), Image.Resampling.BILINEAR, expand=True)
+        thing = ImageOps.scale(thing, max(rng.uniform(0.55, 1), 1 / min(thing.size)))
+        left, top = (int(value) for value in rng.uniform(-size / 2, SIDE, 2))
+        background.paste(thing, (left, top), thing)
+    return background
+
+
+@cache
+def open_sprite(path: Path) -> Image.Image:
+    return ImageOps.contain(Image.open(path).convert("RGBA"), (256, 256))
+
+
+def repaint(image: Image.Image, rng: Rng) -> Image.Image:
+    """Turn the hues and change the saturation, since a crowd is the only many-coloured texture in ShanghaiTech."""
+    grey, cross = np.full((3, 3), 1 / 3), np.cross(np.eye(3), np.ones(3) / np.sqrt(3))
+    turn = rng.normal(0, 1.2)
+    mix = grey + _log_uniform(rng, 0.4, 2.5) * (np.cos(turn) * (np.eye(3) - grey) + np.sin(turn) * cross)
+    pixels = np.array(image)
+    pixels[..., :3] = (pixels[..., :3] @ mix).clip(0, 255)
+    return Image.fromarray(pixels)
+
+
+def grow(ground: Image.Image, paths: list[Path], rng: Rng) -> Image.Image:
+    """A meadow or a thicket: a few kinds of plant that shrink with distance, as a crowd does."""
+    kinds = [repaint(open_sprite(path), rng) if rng.random() < 0.5 else open_sprite(path) for path in paths]
+    sizes = [1.0] + [_log_uniform(rng, 0.12, 1) for _ in paths[1:]]
+
+    @cache
+    def plant(kind: int, side: int, light: int, flip: bool) -> Image.Image:
+        image = ImageEnhance.Brightness(kinds[kind].resize((side, side), Image.Resampling.BILINEAR)).enhance(light / 4)
+        return ImageOps.mirror(image) if flip else image
+
+    near, far, cover = _log_uniform(rng, 24, 200), rng.uniform(0.1, 1), rng.uniform(1, 4)
+    ground = ImageEnhance.Brightness(ground).enhance(rng.uniform(0.3, 1))
+    y = rng.choice([0, rng.uniform(0, SIDE / 2)])
+    while y < SIDE + near / 2:
+        size = max(14, near * (far + (1 - far) * y / SIDE))
+        kind = rng.integers(len(kinds))
+        side = max(3, round(1.2 ** round(np.log(size * sizes[kind] * rng.uniform(0.7, 1.3)) / np.log(1.2))))
+        image = plant(kind, side, rng.integers(2, 8), rng.random() < 0.5)
+        ground.paste(image, (int(rng.uniform(-side, SIDE)), int(y - size * rng.uniform(0.6, 1))), image)
+        y += size**2 / SIDE / cover / len(kinds)
+    ground = ImageEnhance.Color(ground).enhance(rng.uniform(0.25, 1))
+    focus = Image.linear_gradient("L").resize(ground.size).rotate(180 * int(rng.integers(2)))
+    return Image.composite(ground, ground.filter(ImageFilter.GaussianBlur(rng.uniform(0, 1.5) ** 2)), focus)
+
+
+def inlay(background: Image.Image, patch: Image.Image, rng: Rng) -> Image.Image:
+    """Show `patch`, made finer and duller, in a few level islands, as a distant crowd lies in a scene."""
+    shrink, scene = int(rng.integers(1, 3)), np.asarray(background)
+    pixels = np.tile(np.asarray(patch.reduce(shrink)), (shrink, shrink, 1))
+    pixels = pixels * rng.uniform(0.4, 1) + rng.uniform(0, 0.3) * scene.mean((0, 1))
+    pixels = pixels * np.exp(rng.uniform(-0.05, 0.2) * np.array([1, 0, -1]))  # skin is warm
+    levels = Image.fromarray(rng.normal(size=(rng.integers(3, 9), rng.integers(2, 5))).astype(np.float32))
+    height = np.asarray(levels.resize(background.size, Image.Resampling.BICUBIC))
+    mask = ((height - np.quantile(height, rng.uniform(0.5, 0.9))) * _log_uniform(rng, 2, 40)).clip(0, 1)[..., None]
+    return Image.fromarray((mask * pixels + (1 - mask) * scene).clip(0, 255).astype(np.uint8))
+
+
+def noise(rng: Rng) -> Image.Image:
+    """From white noise to clouds, or a blank frame."""
+    frequency = np.hypot(*np.meshgrid(np.fft.rfftfreq(SIDE), np.fft.fftfreq(SIDE))) + 1 / SIDE
+    white = rng.normal(size=(3, SIDE, SIDE)) * rng.random() + rng.normal(size=(SIDE, SIDE))
+    field = np.fft.irfft2(np.fft.rfft2(white) / frequency ** rng.uniform(0, 1.6))
+    field = (field - field.mean()) / field.std() * rng.choice([0, 4, 20, 50, 80])
+    return Image.fromarray((field.transpose(1, 2, 0) + _colour(rng)).clip(0, 255).astype(np.uint8))
+
+
+def pebbles(rng: Rng) -> Image.Image:
+    """Overlapping lit blobs, like gravel, beads or leaves."""
+    image, size, base, spread = noise(rng), _log_uniform(rng, 5, 60), np.array(_colour(rng, 25)), rng.uniform(0, 40)
+    y, x = np.mgrid[-1:1:48j, -1:1:48j]
+    light, gloss = rng.normal(0, 0.3, 2), rng.uniform(0, 0.7)
+    shade = (1.15 - gloss * (x**2 + y**2) + light[0] * x + light[1] * y)[..., None]
+    for _ in range(int(min(4000, (SIDE / size) ** 2 * rng.uniform(0.3, 3)))):
+        colour = (base + rng.normal(0, spread, 3)) * rng.uniform(0.5, 1.4)
+        edge = 0.9 + 0.1 * np.cos(rng.integers(2, 6) * np.arctan2(y, x) + rng.uniform(0, 6))
+        blob = np.dstack([(shade * colour).clip(0, 255), 255 * (np.hypot(x, y) < edge)]).astype(np.uint8)
+        width, height = (max(2, int(side)) for side in size * rng.uniform(0.6, 1.4, 2))
+        sprite = Image.fromarray(blob).resize((width, height), Image.Resampling.BILINEAR)
+        image.paste(sprite, (int(rng.integers(-width, SIDE)), int(rng.integers(-height, SIDE))), sprite)
+    return image
+
+
+def strokes(rng: Rng) -> Image.Image:
+    """Short lines, like grass, straw or fur."""
+    image, base, length = noise(rng).resize((2 * SIDE,) * 2), np.array(_colour(rng)), _log_uniform(rng, 10, 120)
+    draw, direction, disorder = ImageDraw.Draw(image), rng.uniform(0, 3), rng.uniform(0.1, 2)
+    for x, y, turn, light in rng.random((int(rng.integers(1000, 9000)), 4)):
+        angle, x, y = direction + turn * disorder, x * 2 * SIDE, y * 2 * SIDE
+        colour = tuple(int(value) for value in (base * (0.2 + 1.5 * light)).clip(0, 255))
+        draw.line((x, y, x + length * np.cos(angle), y + length * np.sin(angle)), colour, int(rng.integers(1, 7)))
+    return image.reduce(2)
+
+
+def text(rng: Rng) -> Image.Image:
+    image, size = noise(rng), int(_log_uniform(rng, 8, 70))
+    draw, font, colour = ImageDraw.Draw(image), ImageFont.load_default(size), _colour(rng)
+    letters = list(string.ascii_lowercase * 3 + string.ascii_uppercase + string.digits + " " * 18)
+    for top in range(0, SIDE, int(size * rng.uniform(1.1, 2))):
+        draw.text((0, top), "".join(rng.choice(letters, 3 * SIDE // size)), colour, font)
+    return image
+
+
+def pattern(rng: Rng) -> Image.Image:
+    """A regular grid of dots or squares, like fabric, windows or empty seats."""
+    image, step, fill = noise(rng).resize((2 * SIDE,) * 2), int(_log_uniform(rng, 12, 140)), rng.uniform(0.3, 0.9, 2)
+    draw, colour, stagger = ImageDraw.Draw(image), _colour(rng), rng.integers(2) * step // 2
+    shape = draw.ellipse if rng.random() < 0.5 else draw.rectangle
+    for row, top in enumerate(range(0, 2 * SIDE, step)):
+        for left in range(-(row % 2) * stagger, 2 * SIDE, step):
+            shape((left, top, left + step * fill[0], top + step * fill[1]), colour)
+    return image.rotate(rng.normal(0, 8), Image.Resampling.BILINEAR).reduce(2)
+
+
+GENERATORS: list[Callable[[Rng], Image.Image]] = [noise, noise, pebbles, pebbles, strokes, text, pattern]

@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from scenery import GENERATORS, SIDE, grow, repaint
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_repainting_keeps_greys_and_transparency(seed):
+    pixels = np.array([[[90, 90, 90, 255], [150, 110, 100, 7]]], np.uint8)
+    grey, brown = np.asarray(repaint(Image.fromarray(pixels), np.random.default_rng(seed)))[0].astype(int)
+    assert grey == pytest.approx(pixels[0, 0], abs=1) and brown[3] == 7
+    assert brown[:3].mean() == pytest.approx(120, abs=1) and (brown != pixels[0, 1]).any()
+
+
+@pytest.mark.parametrize("draw", dict.fromkeys(GENERATORS))
+def test_plants_grow_on_any_generated_ground(draw, tmp_path):
+    Image.new("RGBA", (30, 50), "white").save(tmp_path / "plant.png")
+    rng = np.random.default_rng(0)
+    ground = draw(rng)
+    before = np.array(ground)
+    meadow = grow(ground, [tmp_path / "plant.png"], rng)
+    assert (meadow.size, meadow.mode) == ((SIDE, SIDE), "RGB") and np.asarray(meadow).max() > 200
+    assert (np.asarray(meadow) != before).mean() > 0.5
