@@ -17,13 +17,14 @@ from PIL import Image, ImageFilter, ImageOps
 from tqdm import tqdm
 
 import tchnet
-from scenery import GENERATORS, Rng, cut_photo, grow, inlay, lay_texture, open_sprite, repaint, scatter
+from scenery import GENERATORS, Rng, cut_photo, furnish, grow, inlay, lay_texture, open_sprite, repaint, scatter
 from tchnet.images import IMAGE_SUFFIXES, list_files
 
 _SURFACES = "grass|grav|rock|stone|sand|dirt|moss|lea[fv]|bush|brick|wood|fabric|carpet|cobble|pav|tile|roof|bark|hay"
 _OBJECTS = "animals/(birds|fish|insects|mammals)|food|household|plants|symbols/money|town/(houses|roadsigns)|vehicles"
 _LANDS = "badlands|beach|canyon|desert|dune|fields|fog|forest|hills|lava|mountain|snow|valley|water"
 _PLANTS = r"(?i)(stamps/plants/|supertuxkart/.*/[^/]*(bush|fern|flower|grass|lea[fv]|plant|tree|wheat))[^.]*\.png"
+_CITIES = r"land/city\d@"  # the skylines with two digits are kept for validation
 KINDS = {"photo": 0.22, "texture": 0.14, "meadow": 0.22, "collage": 0.32, "generated": 0.1}  # and their shares
 # Package: its kind, the files to take, and the licences in its Debian copyright file.
 PACKAGES = {
@@ -51,11 +52,12 @@ def _is_cut_out(path: Path) -> bool:
 
 def find_sources(root: Path) -> dict[str, list[Path]]:
     """The usable files of each kind."""
-    sources: dict[str, list[Path]] = {"photo": [], "texture": [], "object": [], "plant": []}
+    sources: dict[str, list[Path]] = {"photo": [], "texture": [], "object": [], "plant": [], "city": []}
     for package, (kind, wanted, _) in PACKAGES.items():
         files = [file for file in list_files(root / package, IMAGE_SUFFIXES) if not file.is_symlink()]
         plants = (file for file in files if re.search(_PLANTS, file.as_posix()))
         sources["plant"] += [file for file in plants if _is_cut_out(file)]
+        sources["city"] += [file for file in files if re.search(_CITIES, file.as_posix())]
         least = 4_000 if kind == "object" else 60_000  # bytes; smaller files are icons and flat colours
         sources[kind] += [file for file in files if re.search(wanted, file.as_posix()) and file.stat().st_size > least]
     return sources
@@ -71,11 +73,15 @@ def make(kind: str, sources: dict[str, list[Path]], rng: Rng) -> tuple[Image.Ima
         ground, used = make(rng.choice(["photo", "texture"]), sources, rng)
         plants = [sources["plant"][i] for i in rng.integers(len(sources["plant"]), size=rng.integers(1, 6))]
         return grow(ground, plants, rng), used + plants
+    if kind == "props":
+        ground, used = make(rng.choice(["photo", "texture"]), sources, rng)
+        things = [sources["object"][i] for i in rng.integers(len(sources["object"]), size=8)]
+        return furnish(ground, things, rng), used + things
     if kind == "generated":
         image, used = GENERATORS[rng.integers(len(GENERATORS))](rng), []
     else:
         used = [sources[kind][rng.integers(len(sources[kind]))]]
-        image = (cut_photo if kind == "photo" else lay_texture)(used[0], rng)
+        image = (lay_texture if kind == "texture" else cut_photo)(used[0], rng)
     if rng.random() < 0.22:
         first = rng.integers(len(sources["object"]))
         things = sources["object"][first : first + rng.integers(1, 6)]  # neighbours in a folder are alike
@@ -94,6 +100,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("data/nobody"))
     parser.add_argument("--number", type=int, default=2000)
     parser.add_argument("--mine", metavar="MODEL", help="make every second picture the hardest of five")
+    parser.add_argument("--kind", choices=[*KINDS, "props", "city"], help="make only this kind")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     if args.list:
@@ -107,7 +114,7 @@ def main() -> None:
         table = csv.writer(file)
         table.writerow(["image", "x", "y", "sources", "licences"])
         for index in tqdm(range(args.number)):
-            kind = rng.choice(list(KINDS), p=list(KINDS.values()))
+            kind = args.kind or rng.choice(list(KINDS), p=list(KINDS.values()))
             image, used = make(kind, sources, rng)
             if model and index % 2:  # rivals are of one kind, or generated pebbles would win every time
                 rivals = [(image, used), *(make(kind, sources, rng) for _ in range(4))]

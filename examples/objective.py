@@ -49,7 +49,8 @@ class Objective(nn.Module):
             loss = loss + sum(self.pmlp(stage, level, targets) for stage, level in zip(self.pmlp.stages, features))
         if recipe.empty_weight or recipe.missed_weight:
             dots = losses.dot_map(targets, density)
-            loss = loss + recipe.empty_weight * haze(density, dots) + recipe.missed_weight * shortfall(density, dots)
+            loss = loss + recipe.empty_weight * haze(density, dots, recipe.empty_heads)
+            loss = loss + recipe.missed_weight * shortfall(density, dots)
         return loss
 
     def _run(self, images: Tensor, clean: Tensor, taught: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
@@ -86,9 +87,13 @@ def region_error(density: Tensor, target: Tensor, sides: Sequence[int]) -> Tenso
     return torch.stack([_square_sums(errors, side).abs().sum() for side in sides]).mean() / len(density)
 
 
-def haze(density: Tensor, dots: Tensor) -> Tensor:
-    """The logarithm of the count in crops with nobody. A count's own gradient fades near zero and leaves a haze."""
-    return (torch.log1p(density.sum((1, 2, 3)) / 0.02) * (dots.sum((1, 2, 3)) == 0)).mean()
+def haze(density: Tensor, dots: Tensor, most_heads: int = 0) -> Tensor:
+    """The logarithm of the count where nobody is: over 24 px from any head, in crops with up to `most_heads`.
+
+    A count's own gradient fades near zero and leaves a haze.
+    """
+    stray = (density * (F.max_pool2d(dots, 7, 1, 3) == 0)).sum((1, 2, 3))
+    return (torch.log1p(stray / 0.02) * (dots.sum((1, 2, 3)) < most_heads + 0.5)).mean()
 
 
 def shortfall(density: Tensor, dots: Tensor) -> Tensor:

@@ -42,6 +42,7 @@ class Recipe:
     pmlp: str = "off"  # or "stepwise" as in the paper, or "summed" into the one step
     pmlp_weight: float = 0.01
     empty_weight: float = 0.0  # the logarithm of the count in crops with nobody
+    empty_heads: int = 0  # it also covers the empty parts of crops with up to this many heads
     missed_weight: float = 0.0  # its counterpart: the logarithm of the shortfall where most people were missed
     teacher: str = ""  # a trained model to imitate
     teacher_density_weight: float = 1.0

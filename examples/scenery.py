@@ -3,6 +3,7 @@
 import string
 from collections.abc import Callable
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -109,6 +110,41 @@ def inlay(background: Image.Image, patch: Image.Image, rng: Rng) -> Image.Image:
     height = np.asarray(levels.resize(background.size, Image.Resampling.BICUBIC))
     mask = ((height - np.quantile(height, rng.uniform(0.5, 0.9))) * _log_uniform(rng, 2, 40)).clip(0, 1)[..., None]
     return Image.fromarray((mask * pixels + (1 - mask) * scene).clip(0, 255).astype(np.uint8))
+
+
+def _prop(rng: Rng) -> Image.Image:
+    """An upright thing of sticks, blocks and discs, like a post, a bin or a lamp."""
+    image = Image.new("RGBA", (128, 256))
+    draw, paints = ImageDraw.Draw(image), [_colour(rng, 60), _colour(rng, 10), (25, 25, 30)]
+    levels = np.sort([0, 255, *rng.uniform(20, 200, rng.integers(1, 4))])
+    for top, bottom in pairwise(levels):
+        paint, shape = paints[rng.integers(3)], rng.integers(4)
+        upper, lower = (_log_uniform(rng, 4, 60) for _ in range(2))
+        if shape == 0:
+            draw.ellipse((64 - upper, top, 64 + upper, bottom + 4), paint)
+        elif shape == 1:
+            for side in np.linspace(-1, 1, rng.integers(2, 5)):
+                draw.line((64 + side * upper, top, 64 + side * lower, bottom), paint, int(rng.integers(3, 12)))
+        else:
+            lower = upper if shape == 2 else lower
+            draw.polygon((64 - upper, top, 64 + upper, top, 64 + lower, bottom, 64 - lower, bottom), paint)
+    light = Image.fromarray(rng.normal(1, 0.25, (rng.integers(2, 24), rng.integers(2, 10))).astype(np.float32))
+    pixels = np.array(image)
+    pixels[..., :3] = (pixels[..., :3] * np.asarray(light.resize(image.size))[..., None]).clip(0, 255)
+    return Image.fromarray(pixels)
+
+
+def furnish(ground: Image.Image, paths: list[Path], rng: Rng) -> Image.Image:
+    """Stand things about at a person's size, or whatever stands alone would be taken for a placed person."""
+    typical = _log_uniform(rng, 28, 160)
+    for _ in range(2 + int(min(40, (SIDE / typical) ** 2 * rng.uniform(0.1, 0.6)))):
+        thing = _prop(rng) if rng.random() < 0.5 else open_sprite(paths[rng.integers(len(paths))])
+        height = typical * rng.uniform(0.6, 1.4)
+        width = height * min(1.3, thing.width / thing.height) * rng.uniform(0.5, 1.1)
+        thing = thing.resize((max(2, int(width)), int(height)), Image.Resampling.BILINEAR)
+        thing = ImageEnhance.Brightness(thing).enhance(rng.uniform(0.5, 1.2))
+        ground.paste(thing, (int(rng.uniform(0, SIDE - width)), int(rng.uniform(0, SIDE - height / 2))), thing)
+    return ground
 
 
 def noise(rng: Rng) -> Image.Image:

@@ -70,9 +70,13 @@ def crowds(part_a):
 
 
 def test_a_crowd_too_fine_for_the_glance_is_enlarged(fast, crowds):
+    scales = []
     for sample in crowds:
-        result = tchnet.predict(fast, ImageOps.scale(Image.open(sample.path).convert("L"), 0.3))
-        assert result.scale > 1 and result.count > 0.25 * sample.count
+        small = ImageOps.scale(Image.open(sample.path).convert("L"), 0.3)
+        result, enlarged = tchnet.predict(fast, small), tchnet.predict(fast, small, scale=1.75)
+        assert result.count > max(0.25 * sample.count, 0.78 * enlarged.count)  # it stays only if little is gained
+        scales.append(result.scale)
+    assert np.median(scales) == 1.75
 
 
 def test_a_small_empty_picture_keeps_its_scale(fast, photo):

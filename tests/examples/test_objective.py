@@ -32,6 +32,14 @@ def test_haze_looks_only_at_empty_crops(dots):
     assert (density.grad[0] == 0).all() and (density.grad[1] > 0).all()
 
 
+def test_haze_spares_the_heads_of_a_sparse_crop():
+    density = torch.full((2, 1, 20, 20), 1e-3, requires_grad=True)
+    dots = losses.dot_map([torch.tensor([[44.0, 84.0]]), torch.full((2, 2), 44.0)], density)
+    haze(density, dots, most_heads=1).backward()
+    sparse, crowded = density.grad[:, 0]
+    assert (sparse[7:14, 2:9] == 0).all() and (sparse > 0).sum() == 20 * 20 - 7 * 7 and (crowded == 0).all()
+
+
 def test_the_teacher_has_no_say_in_sparse_crops():
     model, images = tchnet.create_model("tchnet_mobile").eval(), torch.rand(2, 3, 64, 64)
     targets = [torch.rand(2, 2) * 64, torch.rand(6, 2) * 64]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from scenery import GENERATORS, SIDE, grow, repaint
+from scenery import GENERATORS, SIDE, furnish, grow, inlay, repaint
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -22,3 +22,12 @@ def test_plants_grow_on_any_generated_ground(draw, tmp_path):
     meadow = grow(ground, [tmp_path / "plant.png"], rng)
     assert (meadow.size, meadow.mode) == ((SIDE, SIDE), "RGB") and np.asarray(meadow).max() > 200
     assert (np.asarray(meadow) != before).mean() > 0.5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_inlays_and_props_leave_most_of_the_ground(seed, tmp_path):
+    Image.new("RGBA", (30, 50), "white").save(tmp_path / "thing.png")
+    rng, black = np.random.default_rng(seed), Image.new("RGB", (SIDE, SIDE))
+    patched = inlay(black, Image.new("RGB", black.size, "white"), rng)
+    for picture in (patched, furnish(black, [tmp_path / "thing.png"], rng)):
+        assert 0 < np.asarray(picture).any(2).mean() <= 0.5

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -149,7 +150,7 @@ def test_every_recipe_takes_steps(path, tmp_path, shared):
         min(recipe.workers, 1),
         False,
     )
-    recipe.weights = recipe.weights.removeprefix("runs/").removesuffix("_polish")  # the bundled weights stand in
+    recipe.weights = re.sub(r"runs/(tchnet_[a-z]+).*", r"\1", recipe.weights)  # the bundled weights stand in
     write_cutouts(tmp_path / "cutouts")
     recipe.crop = 256 if recipe.weights == "tchnet_tiny" else recipe.crop
     trainer = Trainer(recipe, tmp_path, tmp_path / ".out")
