@@ -9,10 +9,10 @@ from PIL import Image
 import tchnet
 
 
-@pytest.mark.parametrize(("name", "error"), [("tchnet_mobile", 0.3), ("tchnet_tiny", 0.6)])
-def test_the_bundled_weights_count_the_sample_and_not_blank_frames(name, error, photo):
+@pytest.mark.parametrize("name", ["tchnet_mobile", "tchnet_tiny"])
+def test_the_bundled_weights_count_the_sample_and_not_blank_frames(name, photo):
     model = tchnet.optimize(tchnet.load_model(name))
-    assert tchnet.predict(model, photo).count == pytest.approx(9, rel=error)
+    assert tchnet.predict(model, photo).count == pytest.approx(9, rel=0.15)
     for colour in ("black", "white", "green"):
         assert tchnet.predict(model, Image.new("RGB", (640, 480), colour)).count < 0.5
 
