@@ -17,8 +17,8 @@ from torch import Tensor
 from tqdm import tqdm
 from transformers import AutoImageProcessor, Sam2Model, Sam2Processor, pipeline
 
+from crops import open_sources
 from recipe import Recipe
-from tchnet.datasets import CrowdDataset
 from tchnet.images import load_image
 
 DETECTOR, OUTLINER = "facebook/detr-resnet-50", "facebook/sam2.1-hiera-tiny"  # both Apache-2.0
@@ -69,8 +69,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("data/cutouts"))
     parser.add_argument("--pictures", type=int, default=100, help="how many to cut from, the emptiest first")
     args = parser.parse_args()
-    samples = list(CrowdDataset(args.dataset, "train").samples)
-    del samples[Recipe.holdout - 1 :: Recipe.holdout]
+    samples = open_sources(args.dataset, Recipe())[0].train
     marked = [(sample.path, sample.points) for sample in samples if sample.points is not None and sample.count]
     args.out.mkdir(parents=True)
 
