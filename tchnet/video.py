@@ -51,9 +51,10 @@ class VideoWriter:
     def __init__(self, path: Path, size: tuple[int, int]) -> None:
         self._av = require("av", "video")
         self._container = self._av.open(str(path.absolute()), "w")
-        self._stream: Any = self._container.add_stream("libx264", options={"preset": "veryfast", "bf": "0"})
-        self._stream.width, self._stream.height = (side + side % 2 for side in size)  # H.264 needs even sides
-        self._stream.pix_fmt = "yuv420p"
+        width, height = (side + side % 2 for side in size)  # H.264 needs even sides
+        self._stream: Any = self._container.add_stream(
+            "libx264", options={"preset": "veryfast", "bf": "0"}, width=width, height=height, pix_fmt="yuv420p"
+        )
         self._stream.time_base = self._stream.codec_context.time_base = _TICK
         self._last = -1
 

@@ -56,8 +56,7 @@ def write_video(path, image, frames=7, rate=5, codec="mpeg4"):
     import av
 
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, rate=rate)
-        stream.width, stream.height = image.size
+        stream = container.add_stream(codec, rate=rate, width=image.width, height=image.height)
         for i in range(frames):
             container.mux(stream.encode(av.VideoFrame.from_image(image.rotate(i))))
         container.mux(stream.encode())
