@@ -23,6 +23,8 @@ from PIL import Image
 from torch import Tensor, nn
 
 import tchnet
+from crops import open_sources
+from recipe import Recipe, load_recipe
 from tchnet.images import load_image
 
 HERE = Path(__file__).parent
@@ -145,7 +147,7 @@ class Benchmark:
 
     def crowds(self, data: Path) -> None:
         """Real crowds, of which the dense ones are enlarged."""
-        samples = tchnet.datasets.CrowdDataset(data / "ShanghaiTech/part_B_final", "train").samples[4::5]
+        samples = open_sources(data / "ShanghaiTech/part_B_final", Recipe())[0].val
         scales = {sample.path: tchnet.predict(self.fast, sample.path).scale for sample in samples}
         peer, paths = self.peer(1024, 768), sorted(scales, key=scales.__getitem__)
         self.row(
@@ -158,7 +160,6 @@ class Benchmark:
         )
 
     def step(self, data: Path) -> None:
-        from recipe import load_recipe
         from train import Trainer
 
         settings = ["weights=tchnet_mobile", "teacher=''", "compile=''", "batch_size=8", "crop=256"]

@@ -17,6 +17,8 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageFilter, ImageOps
 
 import tchnet
+from crops import open_sources
+from recipe import Recipe
 from tchnet import metrics
 from tchnet.datasets import CrowdDataset, Sample
 from tchnet.images import load_image
@@ -59,6 +61,10 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     )
 
 
+def open_split(root: Path, split: str) -> list[Sample]:
+    return open_sources(root, Recipe())[0].val if split == "val" else CrowdDataset(root, split).samples
+
+
 def true_counts(samples: Sequence[Sample]) -> np.ndarray:
     return np.array([sample.count for sample in samples])
 
@@ -66,8 +72,7 @@ def true_counts(samples: Sequence[Sample]) -> np.ndarray:
 class Report:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.model = args, tchnet.optimize(tchnet.load_model(args.model))
-        split, chosen = ("test", slice(None)) if args.split == "test" else ("train", slice(4, None, 5))
-        self.parts = {part: CrowdDataset(args.data / f"part_{part}_final", split).samples[chosen] for part in "AB"}
+        self.parts = {part: open_split(args.data / f"part_{part}_final", args.split) for part in "AB"}
 
     def counts(self, samples: Sequence[Sample], change: Change = CHANGES["none"]) -> np.ndarray:
         return np.array([tchnet.predict(self.model, change(load_image(sample.path))).count for sample in samples])
