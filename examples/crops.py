@@ -12,8 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import tchnet
-from lone_people import LonePeople
+from placed_people import PlacedPeople
 from recipe import Recipe
+from scenery import islands
 from tchnet.datasets import CrowdDataset, Sample, list_splits
 from tchnet.images import load_image
 from tchnet.losses.targets import neighbour_distance
@@ -66,7 +67,7 @@ class Crops(torch.utils.data.Dataset):
         device: torch.device,
         rank: int,
         size: int,
-        people: LonePeople | None = None,
+        people: PlacedPeople | None = None,
     ) -> None:
         self.recipe, self.rank, self.size, self.people = recipe, rank, size, people
         self.device = torch.device("cpu") if recipe.workers else device
@@ -117,8 +118,12 @@ class Crops(torch.utils.data.Dataset):
                 points = _turn(image, points, rng)
             if len(self.empty) and len(points) and rng.random() < self.recipe.paste_share:
                 points = self._cover(image, points, rng)
+            if self.recipe.island_share and len(self.empty) and packed and rng.random() < self.recipe.island_share:
+                points = self._surround(image, points, rng)
             if self.people and not len(points) and rng.random() < self.recipe.place_share:
-                points = self.people.place(image, rng)
+                place = self.people.crowd if rng.random() < self.recipe.far_share else self.people.few
+                points = place(drawn := image.cpu(), rng)
+                image.copy_(drawn)
             targets.append(torch.from_numpy(points.astype(np.float32)))
         return images / 255, targets
 
@@ -130,14 +135,15 @@ class Crops(torch.utils.data.Dataset):
         recipe, (pixels, points, least_zoom) = self.recipe, picture
         low, high = recipe.wide_scales if rng.random() < recipe.wide_share else recipe.scales
         zoom = math.exp(rng.uniform(math.log(max(low, least_zoom)), math.log(high)))
+        zooms = zoom * np.exp(rng.uniform(-1, 1) * recipe.stretch * np.array([0.5, -0.5]) if recipe.stretch else 0)
         room, whole = np.array(canvas.shape[:0:-1]), np.array(pixels.shape[:0:-1])  # each is x, y
-        box = np.clip(np.round(room / zoom), 1, whole).astype(int)
+        box = np.clip(np.round(room / zooms), 1, whole).astype(int)
         if len(points) and rng.random() < recipe.head_share:
             corner = points[rng.integers(len(points))] - rng.random(2) * box
         else:
             corner = rng.random(2) * (whole - box + 1)
         left, top = corner = np.clip(corner, 0, whole - box).astype(int)
-        width, height = size = np.where(box < whole, room, np.clip(np.round(box * zoom), 1, room)).astype(int)
+        width, height = size = np.where(box < whole, room, np.clip(np.round(box * zooms), 1, room)).astype(int)
         part = pixels[None, :, top : top + box[1], left : left + box[0]]
         part = part if part.is_cpu else part.float()  # only the CPU resizes bytes, and it is much faster at them
         part = F.interpolate(part, (int(height), int(width)), mode="bilinear", antialias=zoom < 1)[0]
@@ -156,6 +162,14 @@ class Crops(torch.utils.data.Dataset):
         patch = canvas[:, top : top + size[1], left : left + size[0]].fill_(FILL * 255)
         self._draw(patch, self._picture(rng.choice(self.empty)), rng)
         return points[~((points >= corner) & (points < corner + size)).all(1)]
+
+    def _surround(self, canvas: Tensor, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Leave islands of the crowd in a picture of nobody. Otherwise only negatives.py's collages have islands."""
+        scene = torch.full_like(canvas, FILL * 255)
+        self._draw(scene, self._picture(rng.choice(self.empty)), rng)
+        hidden = (0.5 - 30 * islands((canvas.shape[2], canvas.shape[1]), rng)).clip(0, 1)
+        canvas.lerp_(scene, torch.from_numpy(hidden).to(canvas))
+        return points[hidden[*points.astype(int).T[::-1]] < 0.5]
 
 
 def _turn(canvas: Tensor, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:

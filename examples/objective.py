@@ -42,8 +42,8 @@ class Objective(nn.Module):
             return self.pmlp(stage, self.model(images, stage=stage), targets)
         if recipe.loss == "count":
             return self.loss(self._whole_pictures(images), targets)
-        taught = torch.tensor([len(points) >= recipe.teacher_least_heads for points in targets])
-        features, density, loss = self.run(images, clean, taught.to(images.device, non_blocking=images.is_cuda))
+        heads = torch.tensor([len(points) for points in targets]).to(images.device, non_blocking=images.is_cuda)
+        features, density, loss = self.run(images, clean, heads)
         loss = loss + self.loss(density, targets)
         if recipe.pmlp == "summed":
             loss = loss + sum(self.pmlp(stage, level, targets) for stage, level in zip(self.pmlp.stages, features))
@@ -53,7 +53,7 @@ class Objective(nn.Module):
             loss = loss + recipe.missed_weight * shortfall(density, dots)
         return loss
 
-    def _run(self, images: Tensor, clean: Tensor, taught: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
+    def _run(self, images: Tensor, clean: Tensor, heads: Tensor) -> tuple[list[Tensor], Tensor, Tensor]:
         """The networks' part of a step, whose shapes are fixed: the features, the density and the teacher's loss."""
         features = self.model.forward_features(images)
         density = self.model.forward_head(features, images.shape[2:])
@@ -62,6 +62,8 @@ class Objective(nn.Module):
             with torch.no_grad():
                 lessons = teacher.forward_features(clean)
                 answer = teacher.forward_head(lessons, clean.shape[2:])
+            close = (answer.sum((1, 2, 3)) - heads).abs() <= self.recipe.teacher_tolerance * heads.clamp_min(1)
+            taught = close & (heads >= self.recipe.teacher_least_heads)
             answer = torch.where(taught.view(-1, 1, 1, 1), answer, density)
             loss = loss + self.recipe.teacher_density_weight * region_error(density, answer, (1, 2, 4, 8))
             for adapter, level, lesson in zip(self.adapters, features, lessons):

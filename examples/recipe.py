@@ -1,5 +1,6 @@
 """The settings of a training run, read from TOML."""
 
+import math
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
@@ -28,10 +29,13 @@ class Recipe:
     scales: list[float] = field(default_factory=lambda: [1.0, 1.0])  # the range of zoom
     wide_scales: list[float] = field(default_factory=lambda: [0.3, 3.0])
     wide_share: float = 0.0  # the share of crops that take their zoom from wide_scales
+    stretch: float = 0.0  # the largest change of a crop's proportions, as a logarithm
     head_share: float = 0.0  # the share of crops placed around a head
     paste_share: float = 0.0  # the share of crops partly covered by a picture of nobody
+    island_share: float = 0.0  # the share of packed crops of which only islands are left in such a picture
     cutouts: str = ""  # a folder below --data that cutouts.py made
     place_share: float = 0.0  # the share of crops with nobody into which a few of those people are placed
+    far_share: float = 0.0  # the share of those crops that get a distant crowd instead
     turn_share: float = 0.0  # the share of packed crops that are turned, since a crowd seen from above has no "up"
     colour: float = 0.0  # the strength of the changes to brightness, contrast and colour
     degrade: float = 0.0  # the chance of each defect in cameras.py: blur, low resolution, low light, JPEG and so on
@@ -47,6 +51,7 @@ class Recipe:
     teacher: str = ""  # a trained model to imitate
     teacher_density_weight: float = 1.0
     teacher_least_heads: int = 0  # its density is ignored in crops with fewer heads, where the labels are surer
+    teacher_tolerance: float = math.inf  # and in crops where its count is off by more than this share
     teacher_feature_weight: float = 0.0
 
     # The optimiser: AdamW

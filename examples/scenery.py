@@ -26,20 +26,20 @@ def _colour(rng: Rng, spread: float = 40) -> tuple[int, ...]:
     return tuple(int(value) for value in (rng.uniform(0, 255) + rng.normal(0, spread, 3)).clip(0, 255))
 
 
-def _log_uniform(rng: Rng, low: float, high: float) -> float:
+def log_uniform(rng: Rng, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def cut_photo(path: Path, rng: Rng) -> Image.Image:
     image = _open(path)
-    side = min(image.size) * _log_uniform(rng, 0.2, 1)
+    side = min(image.size) * log_uniform(rng, 0.2, 1)
     left, top = rng.random(2) * (np.array(image.size) - side)
     return image.resize((SIDE, SIDE), Image.Resampling.BILINEAR, (left, top, left + side, top + side))
 
 
 def lay_texture(path: Path, rng: Rng) -> Image.Image:
     """A texture, repeated and seen at a slant."""
-    repeat = int(_log_uniform(rng, 180, 1600))
+    repeat = int(log_uniform(rng, 180, 1600))
     tile = np.asarray(_open(path).resize((repeat, repeat)))
     plane = Image.fromarray(np.pad(tile, ((0, 1800 - repeat), (0, 1800 - repeat), (0, 0)), mode="wrap"))
     near, far = 450, rng.uniform(450, 900)
@@ -50,9 +50,9 @@ def lay_texture(path: Path, rng: Rng) -> Image.Image:
 
 def scatter(background: Image.Image, paths: list[Path], rng: Rng) -> Image.Image:
     """A flock, a heap of fruit or a tray of coins: many copies of a few things."""
-    size = _log_uniform(rng, 14, 220)
+    size = log_uniform(rng, 14, 220)
     things = [ImageOps.contain(Image.open(path).convert("RGBA"), (int(size * 1.3),) * 2) for path in paths]
-    for _ in range(1 + int(min(900, (SIDE / size) ** 2 * _log_uniform(rng, 0.15, 2)))):
+    for _ in range(1 + int(min(900, (SIDE / size) ** 2 * log_uniform(rng, 0.15, 2)))):
         thing = things[rng.integers(len(things))].rotate(rng.normal(0, 15), Image.Resampling.BILINEAR, expand=True)
         thing = ImageOps.scale(thing, max(rng.uniform(0.55, 1), 1 / min(thing.size)))
         left, top = (int(value) for value in rng.uniform(-size / 2, SIDE, 2))
@@ -69,7 +69,7 @@ def repaint(image: Image.Image, rng: Rng) -> Image.Image:
     """Turn the hues and change the saturation, since a crowd is the only many-coloured texture in ShanghaiTech."""
     grey, cross = np.full((3, 3), 1 / 3), np.cross(np.eye(3), np.ones(3) / np.sqrt(3))
     turn = rng.normal(0, 1.2)
-    mix = grey + _log_uniform(rng, 0.4, 2.5) * (np.cos(turn) * (np.eye(3) - grey) + np.sin(turn) * cross)
+    mix = grey + log_uniform(rng, 0.4, 2.5) * (np.cos(turn) * (np.eye(3) - grey) + np.sin(turn) * cross)
     pixels = np.array(image)
     pixels[..., :3] = (pixels[..., :3] @ mix).clip(0, 255)
     return Image.fromarray(pixels)
@@ -78,14 +78,14 @@ def repaint(image: Image.Image, rng: Rng) -> Image.Image:
 def grow(ground: Image.Image, paths: list[Path], rng: Rng) -> Image.Image:
     """A meadow or a thicket: a few kinds of plant that shrink with distance, as a crowd does."""
     kinds = [repaint(open_sprite(path), rng) if rng.random() < 0.5 else open_sprite(path) for path in paths]
-    sizes = [1.0] + [_log_uniform(rng, 0.12, 1) for _ in paths[1:]]
+    sizes = [1.0] + [log_uniform(rng, 0.12, 1) for _ in paths[1:]]
 
     @cache
     def plant(kind: int, side: int, light: int, flip: bool) -> Image.Image:
         image = ImageEnhance.Brightness(kinds[kind].resize((side, side), Image.Resampling.BILINEAR)).enhance(light / 4)
         return ImageOps.mirror(image) if flip else image
 
-    near, far, cover = _log_uniform(rng, 24, 200), rng.uniform(0.1, 1), rng.uniform(1, 4)
+    near, far, cover = log_uniform(rng, 24, 200), rng.uniform(0.1, 1), rng.uniform(1, 4)
     ground = ImageEnhance.Brightness(ground).enhance(rng.uniform(0.3, 1))
     y = rng.choice([0, rng.uniform(0, SIDE / 2)])
     while y < SIDE + near / 2:
@@ -100,15 +100,20 @@ def grow(ground: Image.Image, paths: list[Path], rng: Rng) -> Image.Image:
     return Image.composite(ground, ground.filter(ImageFilter.GaussianBlur(rng.uniform(0, 1.5) ** 2)), focus)
 
 
+def islands(size: tuple[int, int], rng: Rng) -> np.ndarray:
+    """A smooth (H,W) field that is positive in a few level islands, which cover a tenth to a half of it."""
+    levels = Image.fromarray(rng.normal(size=(rng.integers(3, 9), rng.integers(2, 5))).astype(np.float32))
+    height = np.asarray(levels.resize(size, Image.Resampling.BICUBIC))
+    return height - np.quantile(height, rng.uniform(0.5, 0.9))
+
+
 def inlay(background: Image.Image, patch: Image.Image, rng: Rng) -> Image.Image:
-    """Show `patch`, made finer and duller, in a few level islands, as a distant crowd lies in a scene."""
+    """Show `patch`, made finer and duller, in islands, as a distant crowd lies in a scene."""
     shrink, scene = int(rng.integers(1, 3)), np.asarray(background)
     pixels = np.tile(np.asarray(patch.reduce(shrink)), (shrink, shrink, 1))
     pixels = pixels * rng.uniform(0.4, 1) + rng.uniform(0, 0.3) * scene.mean((0, 1))
     pixels = pixels * np.exp(rng.uniform(-0.05, 0.2) * np.array([1, 0, -1]))  # skin is warm
-    levels = Image.fromarray(rng.normal(size=(rng.integers(3, 9), rng.integers(2, 5))).astype(np.float32))
-    height = np.asarray(levels.resize(background.size, Image.Resampling.BICUBIC))
-    mask = ((height - np.quantile(height, rng.uniform(0.5, 0.9))) * _log_uniform(rng, 2, 40)).clip(0, 1)[..., None]
+    mask = (islands(background.size, rng) * log_uniform(rng, 2, 40)).clip(0, 1)[..., None]
     return Image.fromarray((mask * pixels + (1 - mask) * scene).clip(0, 255).astype(np.uint8))
 
 
@@ -119,7 +124,7 @@ def _prop(rng: Rng) -> Image.Image:
     levels = np.sort([0, 255, *rng.uniform(20, 200, rng.integers(1, 4))])
     for top, bottom in pairwise(levels):
         paint, shape = paints[rng.integers(3)], rng.integers(4)
-        upper, lower = (_log_uniform(rng, 4, 60) for _ in range(2))
+        upper, lower = (log_uniform(rng, 4, 60) for _ in range(2))
         if shape == 0:
             draw.ellipse((64 - upper, top, 64 + upper, bottom + 4), paint)
         elif shape == 1:
@@ -136,7 +141,7 @@ def _prop(rng: Rng) -> Image.Image:
 
 def furnish(ground: Image.Image, paths: list[Path], rng: Rng) -> Image.Image:
     """Stand things about at a person's size, or whatever stands alone would be taken for a placed person."""
-    typical = _log_uniform(rng, 28, 160)
+    typical = log_uniform(rng, 28, 160)
     for _ in range(2 + int(min(40, (SIDE / typical) ** 2 * rng.uniform(0.1, 0.6)))):
         thing = _prop(rng) if rng.random() < 0.5 else open_sprite(paths[rng.integers(len(paths))])
         height = typical * rng.uniform(0.6, 1.4)
@@ -158,7 +163,7 @@ def noise(rng: Rng) -> Image.Image:
 
 def pebbles(rng: Rng) -> Image.Image:
     """Overlapping lit blobs, like gravel, beads or leaves."""
-    image, size, base, spread = noise(rng), _log_uniform(rng, 5, 60), np.array(_colour(rng, 25)), rng.uniform(0, 40)
+    image, size, base, spread = noise(rng), log_uniform(rng, 5, 60), np.array(_colour(rng, 25)), rng.uniform(0, 40)
     y, x = np.mgrid[-1:1:48j, -1:1:48j]
     light, gloss = rng.normal(0, 0.3, 2), rng.uniform(0, 0.7)
     shade = (1.15 - gloss * (x**2 + y**2) + light[0] * x + light[1] * y)[..., None]
@@ -174,7 +179,7 @@ def pebbles(rng: Rng) -> Image.Image:
 
 def strokes(rng: Rng) -> Image.Image:
     """Short lines, like grass, straw or fur."""
-    image, base, length = noise(rng).resize((2 * SIDE,) * 2), np.array(_colour(rng)), _log_uniform(rng, 10, 120)
+    image, base, length = noise(rng).resize((2 * SIDE,) * 2), np.array(_colour(rng)), log_uniform(rng, 10, 120)
     draw, direction, disorder = ImageDraw.Draw(image), rng.uniform(0, 3), rng.uniform(0.1, 2)
     for x, y, turn, light in rng.random((int(rng.integers(1000, 9000)), 4)):
         angle, x, y = direction + turn * disorder, x * 2 * SIDE, y * 2 * SIDE
@@ -184,7 +189,7 @@ def strokes(rng: Rng) -> Image.Image:
 
 
 def text(rng: Rng) -> Image.Image:
-    image, size = noise(rng), int(_log_uniform(rng, 8, 70))
+    image, size = noise(rng), int(log_uniform(rng, 8, 70))
     draw, font, colour = ImageDraw.Draw(image), ImageFont.load_default(size), _colour(rng)
     letters = list(string.ascii_lowercase * 3 + string.ascii_uppercase + string.digits + " " * 18)
     for top in range(0, SIDE, int(size * rng.uniform(1.1, 2))):
@@ -194,7 +199,7 @@ def text(rng: Rng) -> Image.Image:
 
 def pattern(rng: Rng) -> Image.Image:
     """A regular grid of dots or squares, like fabric, windows or empty seats."""
-    image, step, fill = noise(rng).resize((2 * SIDE,) * 2), int(_log_uniform(rng, 12, 140)), rng.uniform(0.3, 0.9, 2)
+    image, step, fill = noise(rng).resize((2 * SIDE,) * 2), int(log_uniform(rng, 12, 140)), rng.uniform(0.3, 0.9, 2)
     draw, colour, stagger = ImageDraw.Draw(image), _colour(rng), rng.integers(2) * step // 2
     shape = draw.ellipse if rng.random() < 0.5 else draw.rectangle
     for row, top in enumerate(range(0, 2 * SIDE, step)):

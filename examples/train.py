@@ -29,8 +29,8 @@ import tchnet
 from cameras import degrade, recolour
 from card import describe_run
 from crops import Crops, open_sources
-from lone_people import LonePeople
 from objective import Objective
+from placed_people import PlacedPeople
 from recipe import Recipe, load_recipe
 from tchnet.evaluation import score_picture, summarise
 
@@ -58,7 +58,7 @@ class Trainer:
         _freeze(model, recipe.frozen)
         self.objective = Objective(model, recipe, device).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(model).eval().requires_grad_(False)
-        people = LonePeople(data / recipe.cutouts) if recipe.place_share else None
+        people = PlacedPeople(data / recipe.cutouts) if recipe.place_share else None
         self.crops = Crops(
             self.sources, recipe, model, device, accelerator.process_index, recipe.batch_size // processes, people
         )
