@@ -31,6 +31,7 @@ from card import describe_run
 from crops import Crops, open_sources
 from objective import Objective
 from placed_people import PlacedPeople
+from precision import in_half_precision, exempt_from_cpu_autocast
 from recipe import Recipe, load_recipe
 from tchnet.evaluation import score_picture, summarise
 
@@ -58,6 +59,8 @@ class Trainer:
         _freeze(model, recipe.frozen)
         self.objective = Objective(model, recipe, device).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(model).eval().requires_grad_(False)
+        if device.type == "cpu" and recipe.precision == "bf16":
+            exempt_from_cpu_autocast(model)
         people = PlacedPeople(data / recipe.cutouts) if recipe.place_share else None
         self.crops = Crops(
             self.sources, recipe, model, device, accelerator.process_index, recipe.batch_size // processes, people
@@ -217,15 +220,6 @@ class Trainer:
             part.load_state_dict(state[name])
         self.step, self.seconds, self.best, self.rejoined = state["clock"]
         self.crops.draw_from(validation=self.rejoined)
-
-
-def in_half_precision(model: nn.Module) -> Any:
-    """A copy to save. A tensor past float16's range stays float32, as CMT's heads' running variances can be."""
-    half = copy.deepcopy(model)
-    for tensor in half.state_dict(keep_vars=True).values():
-        if tensor.is_floating_point() and tensor.half().isfinite().all():
-            tensor.data = tensor.data.half()
-    return half
 
 
 def _freeze(model: nn.Module, parts: Sequence[str]) -> None:

@@ -12,8 +12,9 @@ from helpers import ROOT, SMALL_CMT, write_cutouts, write_scene
 from safetensors.torch import load_file
 
 import tchnet
+from precision import in_half_precision
 from recipe import load_recipe
-from train import Trainer, in_half_precision
+from train import Trainer
 
 RECIPES = ROOT / "examples/recipes"
 SMALL = """
