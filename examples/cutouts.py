@@ -3,7 +3,7 @@
     python examples/cutouts.py ShanghaiTech/part_B_final --out data/cutouts
 
 It needs `pip install transformers`. DETR boxes the people and SAM 2 outlines them, so the outlines are model-labelled.
-Each head point is the dataset's own. The result is a dataset of transparent PNGs, without the validation pictures.
+Each head point is the dataset's own. The result is a dataset of transparent PNGs.
 """
 
 import argparse
@@ -68,8 +68,9 @@ def main() -> None:
     parser.add_argument("dataset", type=Path)
     parser.add_argument("--out", type=Path, default=Path("data/cutouts"))
     parser.add_argument("--pictures", type=int, default=100, help="how many to cut from, the emptiest first")
+    parser.add_argument("--split", choices=("train", "val"), default="train", help="val is every fifth picture")
     args = parser.parse_args()
-    samples = open_sources(args.dataset, Recipe())[0].train
+    samples = getattr(open_sources(args.dataset, Recipe())[0], args.split)
     marked = [(sample.path, sample.points) for sample in samples if sample.points is not None and sample.count]
     args.out.mkdir(parents=True)
 

@@ -31,7 +31,7 @@ from card import describe_run
 from crops import Crops, open_sources
 from objective import Objective
 from placed_people import PlacedPeople
-from precision import in_half_precision, exempt_from_cpu_autocast
+from precision import exempt_from_cpu_autocast, in_half_precision
 from recipe import Recipe, load_recipe
 from tchnet.evaluation import score_picture, summarise
 

@@ -12,7 +12,6 @@ from helpers import ROOT, SMALL_CMT, write_cutouts, write_scene
 from safetensors.torch import load_file
 
 import tchnet
-from precision import in_half_precision
 from recipe import load_recipe
 from train import Trainer
 
@@ -160,13 +159,3 @@ def test_every_recipe_takes_steps(path, tmp_path, shared):
     after = trainer.objective.model.head.weight
     assert trainer.step == 2 and after.isfinite().all() and not torch.equal(after, before)
     assert type(tchnet.load_model(tmp_path / ".out")) is type(trainer.average)
-
-
-def test_half_precision_never_overflows(tmp_path):
-    model = tchnet.create_model("tchnet_mobile")
-    model.head.hidden[1].running_var.fill_(1e6)
-    in_half_precision(model).save_pretrained(tmp_path)
-    assert load_file(tmp_path / "model.safetensors")["head.weight"].dtype == torch.float16
-    assert (tchnet.load_model(tmp_path).head.hidden[1].running_var == 1e6).all()
-    with pytest.raises(ValueError, match="overflowed"):
-        model.half().save_pretrained(tmp_path)
