@@ -40,7 +40,7 @@ def test_haze_spares_the_heads_of_a_sparse_crop():
     assert (sparse[7:14, 2:9] == 0).all() and (sparse > 0).sum() == 20 * 20 - 7 * 7 and (crowded == 0).all()
 
 
-def test_the_teacher_has_no_say_in_sparse_crops():
+def test_the_teacher_has_no_say_in_sparse_crops_or_where_it_miscounts():
     model, images = tchnet.create_model("tchnet_mobile").eval(), torch.rand(2, 3, 64, 64)
     targets = [torch.rand(2, 2) * 64, torch.rand(6, 2) * 64]
 
@@ -49,3 +49,4 @@ def test_the_teacher_has_no_say_in_sparse_crops():
 
     everywhere, crowds, nowhere = (loss(teacher="tchnet_mobile", teacher_least_heads=least) for least in (0, 6, 7))
     assert everywhere > crowds > nowhere == pytest.approx(loss())
+    assert loss(teacher="tchnet_mobile", teacher_tolerance=0.2) == pytest.approx(nowhere)  # it sees nobody in noise
