@@ -75,9 +75,12 @@ def _company(density: Tensor) -> float:
 
 
 def _roomy_scale(density: Tensor, scale: float) -> float:
-    """The scale that would spread the crowd out to `_ROOMY`. Enlarging adds no detail, so it goes only half way."""
+    """A scale part of the way to spreading the crowd out to `_ROOMY`. The whole way would make its nearest heads huge.
+
+    Enlarging adds no detail, so it goes only half way.
+    """
     wanted = scale * math.sqrt(max(0.0, _company(density) - 1) / _ROOMY)
-    return 1.0 if 0.8 < wanted < 1 else round(min(wanted, math.sqrt(wanted)), 2)
+    return round(0.7 * wanted if wanted < 1 else math.sqrt(wanted), 2)
 
 
 def _revealing_scale(model: nn.Module, image: Image.Image, scale: float, density: Tensor) -> float:
