@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from scenery import log_uniform
+
 
 def recolour(images: Tensor, strength: float) -> Tensor:
     """Change each picture's brightness, contrast, saturation and white balance."""
@@ -79,7 +81,7 @@ def _jpeg_tables(device: torch.device) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 
 def _jpeg(images: Tensor, rng: np.random.Generator) -> Tensor:
     dct, steps, to_ycc, to_rgb = _jpeg_tables(images.device)
-    steps = steps * math.exp(rng.uniform(math.log(0.6), math.log(5)))  # qualities from 70 down to 10
+    steps = steps * log_uniform(rng, 0.6, 5)  # qualities from 70 down to 10
     height, width = images.shape[2:]
     ycc = torch.einsum("dc,bchw->bdhw", to_ycc, F.pad(images, (0, -width % 8, 0, -height % 8)))
     blocks = ycc.unfold(2, 8, 8).unfold(3, 8, 8)  # (B,3,rows,columns,8,8)

@@ -1,6 +1,5 @@
 """Training batches. Each is a function of the seed and the step alone, so a resumed run sees the same ones."""
 
-import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,7 +13,7 @@ from torch import Tensor, nn
 import tchnet
 from placed_people import PlacedPeople
 from recipe import Recipe
-from scenery import islands
+from scenery import islands, log_uniform
 from tchnet.datasets import CrowdDataset, Sample, list_splits
 from tchnet.images import load_image
 from tchnet.losses.targets import neighbour_distance
@@ -134,7 +133,7 @@ class Crops(torch.utils.data.Dataset):
         """Fill `canvas` with a random part of the picture, and return the heads on it."""
         recipe, (pixels, points, least_zoom) = self.recipe, picture
         low, high = recipe.wide_scales if rng.random() < recipe.wide_share else recipe.scales
-        zoom = math.exp(rng.uniform(math.log(max(low, least_zoom)), math.log(high)))
+        zoom = log_uniform(rng, max(low, least_zoom), high)
         zooms = zoom * np.exp(rng.uniform(-1, 1) * recipe.stretch * np.array([0.5, -0.5]) if recipe.stretch else 0)
         room, whole = np.array(canvas.shape[:0:-1]), np.array(pixels.shape[:0:-1])  # each is x, y
         box = np.clip(np.round(room / zooms), 1, whole).astype(int)

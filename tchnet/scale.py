@@ -18,6 +18,7 @@ _SMALL_PIXELS = 512**2  # a smaller picture that seems empty is enlarged, to mak
 _MOST_ZOOM = 1.75
 _LEAST_ZOOM = 1.12  # enlarging by less is not worth it
 _ROOMY = 0.2  # other people in the 24 px square around a typical person, at a good scale
+_SHORT = 0.7  # the share of that scale which a shrunk picture gets
 _SHARP = 0.9  # the least `_company` of validation pictures at their own size
 _PATCHES, _PATCH, _CONTEXT = 3, 256, 32  # the closer looks at a shrunk picture: how many, and their pixels
 
@@ -80,7 +81,7 @@ def _roomy_scale(density: Tensor, scale: float) -> float:
     Enlarging adds no detail, so it goes only half way.
     """
     wanted = scale * math.sqrt(max(0.0, _company(density) - 1) / _ROOMY)
-    return round(0.7 * wanted if wanted < 1 else math.sqrt(wanted), 2)
+    return round(_SHORT * wanted if wanted < 1 else math.sqrt(wanted), 2)
 
 
 def _revealing_scale(model: nn.Module, image: Image.Image, scale: float, density: Tensor) -> float:
