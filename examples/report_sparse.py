@@ -21,8 +21,8 @@ _FRAME, _AROUND = (640, 480), 20 * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]
 
 
 def false_crowds(model: nn.Module, paths: list[Path]) -> None:
-    counts = {path.name: result.count for path, result in zip(paths, tchnet.predict_many(model, paths))}
-    worst = ", ".join(f"{counts[name]:.1f} in {name}" for name in sorted(counts, key=counts.__getitem__)[:-5:-1])
+    counts = {path: result.count for path, result in zip(paths, tchnet.predict_many(model, paths))}
+    worst = ", ".join(f"{counts[path]:.1f} in {path.name}" for path in sorted(counts, key=counts.__getitem__)[:-5:-1])
     print(f"{sum(count > 3 for count in counts.values())} of {len(counts)} count over 3. The highest: {worst}")
     print(f"The mean is {np.mean(list(counts.values())):.2f}")
 
