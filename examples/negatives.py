@@ -10,6 +10,7 @@ source and licence. With --mine, every second one is that of five candidates in 
 import argparse
 import csv
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +18,25 @@ from PIL import Image, ImageFilter, ImageOps
 from tqdm import tqdm
 
 import tchnet
-from scenery import GENERATORS, Rng, cut_photo, furnish, grow, inlay, lay_texture, open_sprite, repaint, scatter
+from scenery import (
+    GENERATORS,
+    Rng,
+    cut_photo,
+    furnish,
+    grow,
+    inlay,
+    lay_texture,
+    open_sprite,
+    repaint,
+    scatter,
+    speckle,
+)
 from tchnet.images import IMAGE_SUFFIXES, list_files
 
 _SURFACES = "grass|grav|rock|stone|sand|dirt|moss|lea[fv]|bush|brick|wood|fabric|carpet|cobble|pav|tile|roof|bark|hay"
 _OBJECTS = "animals/(birds|fish|insects|mammals)|food|household|plants|symbols/money|town/(houses|roadsigns)|vehicles"
 _LANDS = "badlands|beach|canyon|desert|dune|fields|fog|forest|hills|lava|mountain|snow|valley|water"
+_WALLS = "dziq|freezurbern|jojo|luckystrike|mayhem|torley/desat|unnamed|wicked"
 _PLANTS = r"(?i)(stamps/plants/|supertuxkart/.*/[^/]*(bush|fern|flower|grass|lea[fv]|plant|tree|wheat))[^.]*\.png"
 _CITIES = r"land/city\d@"  # the skylines with two digits are kept for validation
 KINDS = {"photo": 0.22, "texture": 0.14, "meadow": 0.22, "collage": 0.32, "generated": 0.1}  # and their shares
@@ -42,6 +56,8 @@ PACKAGES = {
         rf"(?i)/[^/]*({_SURFACES})(?!.*(gloss|normal|_nm|mask))[^/]*$",
         "CC-BY(-SA), CC0, GPL",
     ),
+    "flightgear-data-base": ("ground", r"Textures/Terrain[^/]*/(?!.*(mask|relief|colors|overlay)).*\.png", "GPL-2+"),
+    "redeclipse-data": ("ground", rf"data/({_WALLS})/[^/]*(?<!_[gnsz])(?<![nsz])\.", "CC-BY-3.0, CC-BY-SA-3.0, CC0"),
     "tuxpaint-stamps-default": ("object", rf"stamps/({_OBJECTS})/(?!.*cartoon).*\.png", "GPL-2"),
 }
 
@@ -50,10 +66,16 @@ def _is_cut_out(path: Path) -> bool:
     return 0.1 < np.asarray(open_sprite(path))[..., 3].mean() / 255 < 0.8
 
 
-def find_sources(root: Path) -> dict[str, list[Path]]:
+def packages_for(kind: str | None) -> list[str]:
+    """The packages of ground are a 2 GB download, which only two kinds need."""
+    return [name for name, (holds, _, _) in PACKAGES.items() if holds != "ground" or kind in ("ground", "specks")]
+
+
+def find_sources(root: Path, packages: list[str]) -> dict[str, list[Path]]:
     """The usable files of each kind."""
-    sources: dict[str, list[Path]] = {"photo": [], "texture": [], "object": [], "plant": [], "city": []}
-    for package, (kind, wanted, _) in PACKAGES.items():
+    sources: dict[str, list[Path]] = defaultdict(list)
+    for package in packages:
+        kind, wanted, _ = PACKAGES[package]
         files = [file for file in list_files(root / package, IMAGE_SUFFIXES) if not file.is_symlink()]
         plants = (file for file in files if re.search(_PLANTS, file.as_posix()))
         sources["plant"] += [file for file in plants if _is_cut_out(file)]
@@ -73,10 +95,10 @@ def make(kind: str, sources: dict[str, list[Path]], rng: Rng) -> tuple[Image.Ima
         ground, used = make(rng.choice(["photo", "texture"]), sources, rng)
         plants = [sources["plant"][i] for i in rng.integers(len(sources["plant"]), size=rng.integers(1, 6))]
         return grow(ground, plants, rng), used + plants
-    if kind == "props":
-        ground, used = make(rng.choice(["photo", "texture"]), sources, rng)
+    if kind in ("props", "specks"):
+        ground, used = make(rng.choice(["photo", "texture" if kind == "props" else "ground"]), sources, rng)
         things = [sources["object"][i] for i in rng.integers(len(sources["object"]), size=8)]
-        return furnish(ground, things, rng), used + things
+        return (furnish if kind == "props" else speckle)(ground, things, rng), used + things
     if kind == "generated":
         image, used = GENERATORS[rng.integers(len(GENERATORS))](rng), []
     else:
@@ -95,17 +117,17 @@ def make(kind: str, sources: dict[str, list[Path]], rng: Rng) -> tuple[Image.Ima
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--list", action="store_true", help="print the Debian packages to unpack")
+    parser.add_argument("--list", action="store_true", help="print the Debian packages to unpack for --kind")
     parser.add_argument("--packages", type=Path, default=Path(), help="the folder with the unpacked packages")
     parser.add_argument("--out", type=Path, default=Path("data/nobody"))
     parser.add_argument("--number", type=int, default=2000)
     parser.add_argument("--mine", metavar="MODEL", help="make every second picture the hardest of five")
-    parser.add_argument("--kind", choices=[*KINDS, "props", "city"], help="make only this kind")
+    parser.add_argument("--kind", choices=[*KINDS, "props", "specks", "ground", "city"], help="make only this kind")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     if args.list:
-        return print(*PACKAGES)
-    sources = find_sources(args.packages)
+        return print(*packages_for(args.kind))
+    sources = find_sources(args.packages, packages_for(args.kind))
     args.out.mkdir(parents=True)
 
     model = tchnet.optimize(tchnet.load_model(args.mine)) if args.mine else None

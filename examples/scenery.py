@@ -152,6 +152,28 @@ def furnish(ground: Image.Image, paths: list[Path], rng: Rng) -> Image.Image:
     return ground
 
 
+def _bump(rng: Rng) -> Image.Image:
+    """The light and shade of a stone or a hollow, to lay over any ground."""
+    y, x = np.mgrid[-1:1:32j, -1:1:32j] + rng.normal(0, 0.1, (2, 1, 1))
+    radius, slope = np.hypot(x, y), rng.normal(0, 1.5, 2)
+    light = (slope[0] * x + slope[1] * y) * np.cos(rng.uniform(0, 5) * radius) + rng.normal(0, 0.6)
+    cover = np.abs(light).clip(0, 1) * (3 - 3.3 * radius).clip(0, 1)
+    return Image.fromarray((255 * np.dstack([light > 0] * 3 + [cover])).astype(np.uint8))
+
+
+def speckle(ground: Image.Image, paths: list[Path], rng: Rng) -> Image.Image:
+    """Strew small things on level ground, or every speck would be taken for one of a placed distant crowd."""
+    ground = Image.blend(ground, Image.new("RGB", ground.size, _colour(rng, 10)), rng.uniform(0.3, 0.95))
+    things = [[_bump(rng), _bump(rng), open_sprite(path)][rng.integers(3)] for path in paths[: rng.integers(2, 9)]]
+    typical, field, strewn = log_uniform(rng, 4, 28), islands(ground.size, rng), ground.copy()
+    for x, y in rng.integers(SIDE, size=(int(min(1500, (SIDE / typical) ** 2 * log_uniform(rng, 0.03, 2))), 2)):
+        if field[y, x] + rng.normal(0.3, 0.5) > 0:
+            width, height = (max(2, int(side)) for side in typical * rng.lognormal(0, 0.35) * rng.uniform(0.7, 1.3, 2))
+            thing = things[rng.integers(len(things))].resize((width, height), Image.Resampling.BILINEAR)
+            strewn.paste(thing, (int(x), int(y)), thing)
+    return Image.blend(ground, strewn, rng.uniform(0.3, 1)).filter(ImageFilter.GaussianBlur(rng.random()))
+
+
 def noise(rng: Rng) -> Image.Image:
     """From white noise to clouds, or a blank frame."""
     frequency = np.hypot(*np.meshgrid(np.fft.rfftfreq(SIDE), np.fft.fftfreq(SIDE))) + 1 / SIDE

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from scenery import GENERATORS, SIDE, furnish, grow, inlay, repaint
+from scenery import GENERATORS, SIDE, furnish, grow, inlay, repaint, speckle
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -31,3 +31,12 @@ def test_inlays_and_props_leave_most_of_the_ground(seed, tmp_path):
     patched = inlay(black, Image.new("RGB", black.size, "white"), rng)
     for picture in (patched, furnish(black, [tmp_path / "thing.png"], rng)):
         assert 0 < np.asarray(picture).any(2).mean() <= 0.5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_specks_lie_on_levelled_ground(seed, tmp_path):
+    Image.new("RGBA", (30, 50), "red").save(tmp_path / "thing.png")
+    ground = Image.linear_gradient("L").resize((SIDE, SIDE)).convert("RGB")
+    pixels = np.asarray(speckle(ground, [tmp_path / "thing.png"] * 8, np.random.default_rng(seed))).astype(int)
+    rows = np.median(pixels, axis=1, keepdims=True)
+    assert np.ptp(rows[..., 1]) < 0.75 * 255 and 0 < (np.abs(pixels - rows) > 5).any(2).mean() < 0.6
