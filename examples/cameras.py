@@ -8,7 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from recipe import Recipe
 from scenery import log_uniform
+
+
+def photograph(images: Tensor, recipe: Recipe, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """The batch with the recipe's colour changes and defects, and the same batch without the defects."""
+    clean = recolour(images, recipe.colour) if recipe.colour else images
+    images = degrade(clean, recipe.degrade, rng) if recipe.degrade else clean
+    return images.contiguous(memory_format=torch.channels_last), clean.contiguous(memory_format=torch.channels_last)
 
 
 def recolour(images: Tensor, strength: float) -> Tensor:

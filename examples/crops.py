@@ -102,16 +102,19 @@ class Crops(torch.utils.data.Dataset):
     def __getitem__(self, step: int) -> tuple[Tensor, list[Tensor]]:
         rng = np.random.default_rng([self.recipe.seed, step, self.rank])
         chosen = rng.choice(len(self.samples), self.size, p=self.shares)
-        pictures = [self._picture(index) for index in chosen]
-        if self.recipe.loss == "count":
-            images = self._canvas(*np.max([picture.pixels.shape[1:] for picture in pictures], axis=0))
-            for image, (pixels, _, _) in zip(images, pictures):
-                image[:, : pixels.shape[1], : pixels.shape[2]] = pixels.flip(2) if rng.random() < 0.5 else pixels
-            return images / 255, [torch.tensor(self.samples[index].count) for index in chosen]
-        images = self._canvas(self.recipe.crop, self.recipe.crop)
-        targets = []
-        for image, picture in zip(images, pictures):
-            points = self._draw(image, picture, rng)
+        if self.recipe.loss != "count":
+            return self.cut(chosen, self.recipe.crop, rng)
+        pictures = [self._picture(index).pixels for index in chosen]
+        images = self._canvas(self.size, *np.max([pixels.shape[1:] for pixels in pictures], axis=0))
+        for image, pixels in zip(images, pictures):
+            image[:, : pixels.shape[1], : pixels.shape[2]] = pixels.flip(2) if rng.random() < 0.5 else pixels
+        return images / 255, [torch.tensor(self.samples[index].count) for index in chosen]
+
+    def cut(self, chosen: np.ndarray, side: int, rng: np.random.Generator) -> tuple[Tensor, list[Tensor]]:
+        """A square crop of each of the `samples` at these indices, and its heads."""
+        images, targets = self._canvas(len(chosen), side, side), []
+        for image, index in zip(images, chosen):
+            points = self._draw(image, self._picture(index), rng)
             packed = len(points) * _PACKED > image[0].numel()
             if self.recipe.turn_share and packed and rng.random() < self.recipe.turn_share:
                 points = _turn(image, points, rng)
@@ -126,8 +129,8 @@ class Crops(torch.utils.data.Dataset):
             targets.append(torch.from_numpy(points.astype(np.float32)))
         return images / 255, targets
 
-    def _canvas(self, height: int, width: int) -> Tensor:
-        return torch.full((self.size, height, width, 3), FILL * 255, device=self.device).permute(0, 3, 1, 2)
+    def _canvas(self, number: int, height: int, width: int) -> Tensor:
+        return torch.full((number, height, width, 3), FILL * 255, device=self.device).permute(0, 3, 1, 2)
 
     def _draw(self, canvas: Tensor, picture: Picture, rng: np.random.Generator) -> np.ndarray:
         """Fill `canvas` with a random part of the picture, and return the heads on it."""

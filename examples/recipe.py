@@ -37,6 +37,7 @@ class Recipe:
     place_share: float = 0.0  # the share of crops with nobody into which a few of those people are placed
     far_share: float = 0.0  # the share of those crops that get a distant crowd instead
     turn_share: float = 0.0  # the share of packed crops that are turned, since a crowd seen from above has no "up"
+    mined: int = 0  # each process adds this many badly counted crops, which mining.py finds, to each step
     colour: float = 0.0  # the strength of the changes to brightness, contrast and colour
     degrade: float = 0.0  # the chance of each defect in cameras.py: blur, low resolution, low light, JPEG and so on
 
@@ -88,6 +89,8 @@ class Recipe:
                 raise ValueError(f"{name} must be one of {allowed}, not {getattr(self, name)!r}.")
         if self.rejoin_after < 1 and self.workers:
             raise ValueError("rejoin_after needs workers = 0.")
+        if self.mined and (self.freeze_norm_after or self.loss == "count" or self.compile):
+            raise ValueError("mined needs freeze_norm_after = 0, a loss on points, and no compile.")
         if self.place_share and not self.cutouts:
             raise ValueError("place_share needs cutouts.")
         if self.loss == "count" and (self.pmlp != "off" or self.teacher or self.empty_weight or self.missed_weight):

@@ -26,9 +26,10 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 import tchnet
-from cameras import degrade, recolour
+from cameras import photograph
 from card import describe_run
 from crops import Crops, open_sources
+from mining import Miner
 from objective import Objective
 from placed_people import PlacedPeople
 from precision import exempt_from_cpu_autocast, in_half_precision
@@ -65,6 +66,7 @@ class Trainer:
         self.crops = Crops(
             self.sources, recipe, model, device, accelerator.process_index, recipe.batch_size // processes, people
         )
+        self.miner = Miner(self.crops, recipe.mined, model.tile_size or recipe.crop // 2) if recipe.mined else None
         self.wrapped, self.optimizer = accelerator.prepare(self.objective, _optimizer(self.objective, recipe))
         self.step, self.seconds, self.best, self.rejoined = 0, 0.0, math.inf, False
         self._norms_learn: bool | None = None
@@ -128,13 +130,14 @@ class Trainer:
         recipe, accelerator = self.recipe, self.accelerator
         rng = np.random.default_rng([recipe.seed, self.step, accelerator.process_index, 1])
         torch.manual_seed(int(rng.integers(2**62)))
-        clean = recolour(clean, recipe.colour) if recipe.colour else clean
-        images = degrade(clean, recipe.degrade, rng) if recipe.degrade else clean
-        images, clean = (batch.contiguous(memory_format=torch.channels_last) for batch in (images, clean))
+        images, clean = photograph(clean, recipe, rng)
         self._follow_schedule()
         if recipe.compile:
             torch.compiler.cudagraph_mark_step_begin()
         for stage in (2, 3, 4, None) if recipe.pmlp == "stepwise" else (None,):
+            if self.miner and stage is None:
+                hard = self.miner.hardest(self.objective.model, rng)
+                accelerator.backward(self.wrapped(*hard) * recipe.mined / len(images))
             loss = self.wrapped(images, clean, targets, stage)
             accelerator.backward(loss)
             accelerator.clip_grad_norm_(self.objective.parameters(), recipe.clip)
@@ -189,7 +192,8 @@ class Trainer:
 
     def _parts(self) -> dict[str, Any]:
         parts = {"objective": self.objective, "average": self.average, "optimizer": self.optimizer}
-        return parts | ({"scaler": self.accelerator.scaler} if self.accelerator.scaler else {})
+        optional = {"scaler": self.accelerator.scaler, "miner": self.miner}
+        return parts | {name: part for name, part in optional.items() if part}
 
     def _save_checkpoint(self) -> None:
         if not self.accelerator.is_main_process:

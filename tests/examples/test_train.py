@@ -67,8 +67,10 @@ def python(*args):
     )
 
 
-def test_a_killed_run_resumes_to_the_same_weights(small, tmp_path):
+@pytest.mark.parametrize("more", ["", "mined = 1\nfreeze_norm_after = 0"], ids=["plain", "mined"])
+def test_a_killed_run_resumes_to_the_same_weights(small, tmp_path, more):
     (path, data), broken, whole = small, tmp_path / "broken", tmp_path / "whole"
+    path.write_text(SMALL + more)
     assert python("-c", KILL_IN_STEP_6, path, "--data", data, "--out", broken).returncode == -signal.SIGKILL
     state = torch.load(broken / "checkpoint.pt")
     del state["identity"]["turn_share"]  # as if the setting were newer than the run

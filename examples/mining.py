@@ -1,0 +1,43 @@
+"""Find the few crops that a model gets badly wrong. Counting a small crop costs far less than training on one."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cameras import photograph
+from crops import Crops
+
+_CANDIDATES = 8  # for each crop that is kept
+_EMPTY_BOOST = 3.0  # pictures of nobody are searched this much more often than they are trained on
+_WRONG = 1.0  # a picture is a suspect once a crop of it is off by this logarithm
+
+
+class Miner:
+    """A false crowd or a missed one is in about one crop of fifty, so an ordinary batch seldom has any."""
+
+    def __init__(self, crops: Crops, number: int, side: int) -> None:
+        self.crops, self.number, self.side = crops, number, side
+        self.boost = np.where([sample.count == 0 for sample in crops.samples], _EMPTY_BOOST, 1)
+        self.suspicion = np.zeros(len(crops.samples))
+
+    @torch.no_grad()
+    def hardest(self, model: nn.Module, rng: np.random.Generator) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """The worst-counted of some fresh crops: with camera defects, without them, and their heads."""
+        chances = self.crops.shares * self.boost
+        chances = chances / chances.sum() + self.suspicion / (
+            2 * self.suspicion.sum() + 20
+        )  # up to a third are suspects
+        chosen = rng.choice(len(chances), self.number * _CANDIDATES, p=chances / chances.sum())
+        clean, targets = self.crops.cut(chosen, self.side, rng)
+        images, clean = photograph(clean.to(next(model.parameters()).device), self.crops.recipe, rng)
+        counts = model(images).sum((1, 2, 3)).cpu().numpy()
+        errors = np.abs(np.log1p(counts) - np.log1p([len(points) for points in targets]))
+        self.suspicion[chosen] = np.where(errors > _WRONG, 1, 0.7 * self.suspicion[chosen])
+        worst = errors.argsort()[-self.number :].tolist()
+        return images[worst], clean[worst], [targets[index] for index in worst]
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"suspicion": torch.from_numpy(self.suspicion)}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.suspicion = state["suspicion"].numpy()
