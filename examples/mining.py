@@ -8,8 +8,8 @@ from cameras import photograph
 from crops import Crops
 
 _CANDIDATES = 8  # for each crop that is kept
-_EMPTY_BOOST = 3.0  # pictures of nobody are searched this much more often than they are trained on
-_WRONG = 1.0  # a picture is a suspect once a crop of it is off by this logarithm
+_EMPTY_BOOST = 5.0  # pictures of nobody are searched this much more often than they are trained on
+_WRONG = 1.0  # a picture is a suspect once a crop of it has this error, which is a logarithm
 
 
 class Miner:
@@ -31,7 +31,10 @@ class Miner:
         clean, targets = self.crops.cut(chosen, self.side, rng)
         images, clean = photograph(clean.to(next(model.parameters()).device), self.crops.recipe, rng)
         counts = model(images).sum((1, 2, 3)).cpu().numpy()
-        errors = np.abs(np.log1p(counts) - np.log1p([len(points) for points in targets]))
+        true = np.array([len(points) for points in targets])
+        # Only a crowd without defects counts as missed. People who can hardly be seen would teach the model to guess.
+        plain = (images == clean).flatten(1).all(1).cpu().numpy() & (true > self.crops.recipe.empty_heads)
+        errors = np.maximum(np.log((counts + 0.2) / (true + 0.2)), plain * np.log((true + 1) / (counts + 1)) / 2)
         self.suspicion[chosen] = np.where(errors > _WRONG, 1, 0.7 * self.suspicion[chosen])
         worst = errors.argsort()[-self.number :].tolist()
         return images[worst], clean[worst], [targets[index] for index in worst]
