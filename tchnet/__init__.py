@@ -1,6 +1,6 @@
 """Count people in pictures."""
 
-__version__ = "0.4.0"
+__version__ = "0.4.1"
 
 from . import datasets, layers, losses, metrics
 from .evaluation import evaluate
