@@ -13,7 +13,7 @@ _WRONG = 1.0  # a picture is a suspect once a crop of it has this error, which i
 
 
 class Miner:
-    """A false crowd or a missed one is in about one crop of fifty, so an ordinary batch seldom has any."""
+    """A false crowd is in about one empty crop of fifty, so an ordinary batch seldom has any."""
 
     def __init__(self, crops: Crops, number: int, side: int) -> None:
         self.crops, self.number, self.side = crops, number, side
@@ -24,9 +24,8 @@ class Miner:
     def hardest(self, model: nn.Module, rng: np.random.Generator) -> tuple[Tensor, Tensor, list[Tensor]]:
         """The worst-counted of some fresh crops: with camera defects, without them, and their heads."""
         chances = self.crops.shares * self.boost
-        chances = chances / chances.sum() + self.suspicion / (
-            2 * self.suspicion.sum() + 20
-        )  # up to a third are suspects
+        suspects = self.suspicion / (2 * self.suspicion.sum() + 20)  # they fill up to a third of the draw
+        chances = chances / chances.sum() + suspects
         chosen = rng.choice(len(chances), self.number * _CANDIDATES, p=chances / chances.sum())
         clean, targets = self.crops.cut(chosen, self.side, rng)
         images, clean = photograph(clean.to(next(model.parameters()).device), self.crops.recipe, rng)

@@ -39,6 +39,7 @@ step = train.Trainer.train_step
 train.Trainer.train_step = lambda t, *a: os.kill(os.getpid(), signal.SIGKILL) if t.step == 5 else step(t, *a)
 train.main()
 """
+plain_and_mined = pytest.mark.parametrize("more", ["", "mined = 1\nfreeze_norm_after = 0"], ids=["plain", "mined"])
 
 
 @pytest.fixture(autouse=True)
@@ -67,7 +68,7 @@ def python(*args):
     )
 
 
-@pytest.mark.parametrize("more", ["", "mined = 1\nfreeze_norm_after = 0"], ids=["plain", "mined"])
+@plain_and_mined
 def test_a_killed_run_resumes_to_the_same_weights(small, tmp_path, more):
     (path, data), broken, whole = small, tmp_path / "broken", tmp_path / "whole"
     path.write_text(SMALL + more)
@@ -90,10 +91,12 @@ def test_a_killed_run_resumes_to_the_same_weights(small, tmp_path, more):
         Trainer(load_recipe(path), data, whole)
 
 
-def test_two_processes_validate_each_picture_once(small, tmp_path):
+@plain_and_mined
+def test_two_processes_validate_each_picture_once(small, tmp_path, more):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     launch = ["-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", port]
+    small[0].write_text(SMALL + more)
     done = python(*launch, ROOT / "examples/train.py", small[0], "--data", small[1], "--out", tmp_path / "out")
     assert done.returncode == 0, done.stderr
     rows = json.loads((tmp_path / "out/validation.json").read_text())["data"]["pictures"]
