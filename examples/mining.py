@@ -15,20 +15,20 @@ _WRONG = 1.0  # a picture is a suspect once a crop of it has this error, which i
 class Miner:
     """A false crowd is in about one empty crop of fifty, so an ordinary batch seldom has any."""
 
-    def __init__(self, crops: Crops, number: int, side: int) -> None:
-        self.crops, self.number, self.side = crops, number, side
-        self.boost = np.where([sample.count == 0 for sample in crops.samples], _EMPTY_BOOST, 1)
+    def __init__(self, crops: Crops, number: int, side: int, device: torch.device) -> None:
+        self.crops, self.number, self.side, self.device = crops, number, side, device
         self.suspicion = np.zeros(len(crops.samples))
 
     @torch.no_grad()
     def hardest(self, model: nn.Module, rng: np.random.Generator) -> tuple[Tensor, Tensor, list[Tensor]]:
         """The worst-counted of some fresh crops: with camera defects, without them, and their heads."""
-        chances = self.crops.shares * self.boost
+        chances = self.crops.shares.copy()
+        chances[self.crops.empty] *= _EMPTY_BOOST
         suspects = self.suspicion / (2 * self.suspicion.sum() + 20)  # they fill up to a third of the draw
         chances = chances / chances.sum() + suspects
         chosen = rng.choice(len(chances), self.number * _CANDIDATES, p=chances / chances.sum())
         clean, targets = self.crops.cut(chosen, self.side, rng)
-        images, clean = photograph(clean.to(next(model.parameters()).device), self.crops.recipe, rng)
+        images, clean = photograph(clean.to(self.device), self.crops.recipe, rng)
         counts = model(images).sum((1, 2, 3)).cpu().numpy()
         true = np.array([len(points) for points in targets])
         # Only a crowd without defects counts as missed. People who can hardly be seen would teach the model to guess.

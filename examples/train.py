@@ -66,7 +66,8 @@ class Trainer:
         self.crops = Crops(
             self.sources, recipe, model, device, accelerator.process_index, recipe.batch_size // processes, people
         )
-        self.miner = Miner(self.crops, recipe.mined, model.tile_size or recipe.crop // 2) if recipe.mined else None
+        mined_side = model.tile_size or recipe.crop // 2
+        self.miner = Miner(self.crops, recipe.mined, mined_side, device) if recipe.mined else None
         self.wrapped, self.optimizer = accelerator.prepare(self.objective, _optimizer(self.objective, recipe))
         self.step, self.seconds, self.best, self.rejoined = 0, 0.0, math.inf, False
         self._norms_learn: bool | None = None

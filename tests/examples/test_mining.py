@@ -1,18 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from helpers import Brightness
 from PIL import Image
 
 from crops import Crops, open_sources
 from mining import Miner
 from recipe import Recipe
-
-
-class RedMeansCrowd(torch.nn.Conv2d):
-    def __init__(self):
-        super().__init__(3, 1, 8, 8, bias=False)
-        torch.nn.init.zeros_(self.weight)
-        self.weight.data[0, 0] = 1 / 64
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -26,9 +20,9 @@ def test_mining_returns_to_false_crowds_and_missed_ones(tmp_path, seed):
     (tmp_path / "labels.csv").write_text("\n".join(rows))
     recipe, rng = Recipe(holdout=0), np.random.default_rng(seed)
     crops = Crops(open_sources(tmp_path, recipe), recipe, None, torch.device("cpu"), 0, 1)
-    miner, found = Miner(crops, 2, 32), []
+    miner, found = Miner(crops, 2, 32, crops.device), []
     for _ in range(100):
-        images, _, heads = miner.hardest(RedMeansCrowd(), rng)
+        images, _, heads = miner.hardest(Brightness(), rng)
         found += [(*image[:, 0, 0].tolist(), len(points)) for image, points in zip(images, heads)]
     assert {sample.path.stem for sample, doubt in zip(crops.samples, miner.suspicion) if doubt} == {"false", "missed"}
     assert found.count((1, 1, 0, 0)) > 40 and found.count((0, 0, 1, 16)) > 30  # a plain batch would have 3 of each
