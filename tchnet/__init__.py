@@ -1,15 +1,13 @@
 """Count people in pictures."""
 
-__version__ = "0.4.1"
+__version__ = "0.5.0"
 
-from . import datasets, layers, losses, metrics
+from . import datasets, layers, losses, metrics, transforms
+from .deploy import export_onnx, load_model, optimize
 from .evaluation import evaluate
-from .export import export_onnx
-from .inference import predict, predict_many
+from .inference import Result, Smoother, Zones, predict, predict_many
 from .layers import MDC, MFAM, MSRM, PFA
-from .models import CCTrans, CMTBackbone, TCHNet, create_model, list_models, load_model
-from .optimization import optimize
-from .result import Result
+from .models import CCTrans, CMTBackbone, TCHNet, create_model, list_models
 
 __all__ = [
     "MDC",
@@ -19,7 +17,9 @@ __all__ = [
     "CCTrans",
     "CMTBackbone",
     "Result",
+    "Smoother",
     "TCHNet",
+    "Zones",
     "create_model",
     "datasets",
     "evaluate",
@@ -32,4 +32,5 @@ __all__ = [
     "optimize",
     "predict",
     "predict_many",
+    "transforms",
 ]

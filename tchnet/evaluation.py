@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import nn
 
 from . import metrics
 from .datasets import CrowdDataset, Sample
-from .images import load_image
 from .inference import predict
+from .io.images import load_image
 
 GAME_LEVELS = (1, 2, 3)
 
@@ -23,6 +25,10 @@ def score_picture(
         scale = min(scale or 1.0, max_side / max(image.size))
     result = predict(model, image, scale=scale)
     row: dict[str, Any] = {"image": str(sample.path), "predicted": result.count, "scale": result.scale}
+    if sample.ignore is not None:  # whoever is counted there has no label to be compared with
+        density = result.density * torch.from_numpy(result.grid.shares(sample.labelled_mask(result.size).numpy()))
+        result = replace(result, density=density, count=float(density.sum()))
+        row["predicted"] = result.count
     if sample.count is not None:
         row |= {"true": sample.count, "error": result.count - sample.count}
     if sample.points is not None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from .extras import require
+from .io.extras import require
 
 Values = Sequence[float] | np.ndarray | Tensor
 
@@ -45,16 +45,19 @@ def game(result: Any, points: Tensor | np.ndarray, level: int) -> float:
     return float(np.abs(result.grid.between(xs, ys) - np.histogram2d(y, x, (ys, xs))[0]).sum())
 
 
-def matches(predicted: Tensor | np.ndarray, true: Tensor | np.ndarray, radius: float) -> int:
+def matches(predicted: Tensor | np.ndarray, true: Tensor | np.ndarray, radius: float | Values) -> int:
     """The largest number of one-to-one pairs of (N,2) points within `radius` pixels of each other.
 
-    Divide by the number predicted for precision, and by the true number for recall. Needs scipy.
+    `radius` may have a value for each true head, as in NWPU-Crowd's protocol. Divide the result by the number predicted
+    for precision, and by the true number for recall. Needs scipy.
     """
+    radii = np.asarray(radius, np.float64)
+    if radii.shape not in ((), (len(true),)) or not (radii >= 0).all():
+        raise ValueError(f"radius must be one distance, or one for each of the {len(true)} true heads.")
     if not len(predicted) or not len(true):
         return 0
-    spatial, graphs = require("scipy.spatial", "mat"), require("scipy.sparse.csgraph", "mat")
-    near = spatial.KDTree(np.asarray(predicted)).sparse_distance_matrix(
-        spatial.KDTree(np.asarray(true)), radius, output_type="coo_matrix"
-    )
-    near.data[:] = 1
-    return int((graphs.maximum_bipartite_matching(near.tocsr()) >= 0).sum())
+    spatial, sparse = require("scipy.spatial", "mat"), require("scipy.sparse", "mat")
+    near = spatial.KDTree(np.asarray(predicted)).query_ball_point(np.asarray(true), radii)
+    columns, starts = np.concatenate(near).astype(int), np.cumsum([0, *map(len, near)])
+    graph = sparse.csr_array((np.ones(len(columns)), columns, starts), (len(true), len(predicted)))
+    return int((sparse.csgraph.maximum_bipartite_matching(graph) >= 0).sum())

@@ -1,10 +1,13 @@
 """Squeeze-and-excitation over a window."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+SQUARE = 64  # pixels
 
 
 class LocalSE(nn.Module):
@@ -27,8 +30,21 @@ class LocalSE(nn.Module):
         return self.gate(self.conv_expand(self.act1(self.conv_reduce(window))))
 
     def forward(self, x: Tensor) -> Tensor:
-        if torch.onnx.is_in_onnx_export():  # these operators keep ONNX Runtime in its fast memory layout
+        if torch.compiler.is_exporting():  # these operators take any size, and keep ONNX Runtime in its fast layout
             return x * F.interpolate(self._excite(F.avg_pool2d(x, self.side)), scale_factor=self.side)
         squares = x.permute(0, 2, 3, 1).unflatten(2, (-1, self.side)).unflatten(1, (-1, self.side))  # (B,h,s,w,s,C)
         gate = self._excite(squares.mean(2).mean(3).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).contiguous()
         return (squares * gate[:, :, None, :, None]).flatten(3, 4).flatten(1, 2).permute(0, 3, 1, 2)
+
+
+def localise_gates(net: nn.Module, probe: Callable[[], object]) -> None:
+    """Replace the gates of `net`. `probe` runs it on a picture one square high, which gives each square's side."""
+    gates = {m: name for name, m in net.named_modules() if hasattr(m, "conv_reduce") and hasattr(m, "conv_expand")}
+    if not gates:
+        raise ValueError("local_se needs a backbone with MobileNet's or EfficientNet's squeeze-and-excitation.")
+    sides: dict[nn.Module, int] = {}
+    for gate in gates:
+        gate.register_forward_pre_hook(lambda module, args: sides.update({module: args[0].shape[2]}))
+    probe()
+    for gate, side in sides.items():
+        net.set_submodule(gates[gate], LocalSE(gate, side))

@@ -90,3 +90,14 @@ class DensityHead(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         # The 1×1 is a weighted sum so that autocast leaves it in float32: rounding here scales the whole count.
         return F.softplus((self.hidden(x).float() * self.weight).sum(1, keepdim=True) + self.bias)
+
+
+class SizeHead(nn.Module):
+    """1×1, ReLU and 1×1: (B,C,H,W) to the (B,1,H,W) size in pixels of the heads in each cell, from 0.3 to 900."""
+
+    def __init__(self, in_channels: int, width: int) -> None:
+        super().__init__()
+        self.hidden, self.out = nn.Conv2d(in_channels, width, 1), nn.Conv2d(width, 1, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return 16 * torch.exp(4 * torch.tanh(self.out(F.relu(self.hidden(x))).float() / 4))

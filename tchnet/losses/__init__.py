@@ -7,7 +7,18 @@ Points may stay on the CPU, which spares a GPU any synchronisation.
 
 from .density import CCTransLoss, CountLoss, DMCountLoss, TVLoss
 from .pmlp import PMLP
+from .poisson import PoissonLoss
 from .targets import dot_map, gaussian_map
 from .transport import OTLoss
 
-__all__ = ["PMLP", "CCTransLoss", "CountLoss", "DMCountLoss", "OTLoss", "TVLoss", "dot_map", "gaussian_map"]
+__all__ = [
+    "PMLP",
+    "CCTransLoss",
+    "CountLoss",
+    "DMCountLoss",
+    "OTLoss",
+    "PoissonLoss",
+    "TVLoss",
+    "dot_map",
+    "gaussian_map",
+]

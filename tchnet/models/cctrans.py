@@ -6,7 +6,7 @@ from typing import Any
 from timm.models import register_model
 from torch import Tensor, nn
 
-from ..layers import MDC, PFA, DensityHead
+from ..layers import MDC, PFA
 from .counter import CrowdCounter
 from .registry import build_counter, counter_cfgs
 
@@ -43,10 +43,10 @@ class CCTrans(CrowdCounter):
         self.model_args |= {"width": width, "branch_width": branch_width, "head_width": head_width, **columns}
         self.pfa = PFA([self.backbone.channels[level] for level in self.levels], width=width)
         self.mdc = MDC(width, width=branch_width, **columns)
-        self.head = DensityHead(self.mdc.out_channels, head_width)
+        self.add_heads(self.mdc.out_channels, head_width)
 
-    def regress(self, levels: Sequence[Tensor], grid: Sequence[int]) -> Tensor:
-        return self.head(self.mdc(self.pfa(levels, grid)))
+    def decode(self, levels: Sequence[Tensor], grid: Sequence[int]) -> Tensor:
+        return self.mdc(self.pfa(levels, grid))
 
 
 default_cfgs = counter_cfgs("cctrans_small", "cctrans_base", "cctrans_large")

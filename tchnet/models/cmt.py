@@ -5,9 +5,8 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from timm.layers import LayerNorm2d, to_2tuple
+from timm.layers import LayerNorm2d, SelectAdaptivePool2d, to_2tuple
 from timm.models import build_model_with_cfg, generate_default_cfgs, register_model
-from timm.models._features import feature_take_indices
 from torch import Tensor, nn
 
 from ..layers.cmt import CMTBlock, Grid, resize_position_bias
@@ -57,6 +56,7 @@ class CMTBackbone(nn.Module):
         img_size: int | Sequence[int] = 256,
         in_chans: int = 3,
         num_classes: int = 1000,
+        global_pool: str = "avg",
         stem_width: int = 38,
         widths: Sequence[int] = (76, 152, 304, 608),
         depths: Sequence[int] = (4, 4, 20, 4),
@@ -66,6 +66,8 @@ class CMTBackbone(nn.Module):
         head_width: int = 1280,
         drop_rate: float = 0.0,
         drop_path_rate: float = 0.0,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
         self.num_features, self.head_hidden_size = widths[-1], head_width
@@ -86,17 +88,27 @@ class CMTBackbone(nn.Module):
             nn.Conv2d(widths[-1], head_width, 1), nn.BatchNorm2d(head_width), nn.SiLU()
         )
         self.head_drop = nn.Dropout(drop_rate)
-        self.reset_classifier(num_classes)
+        self.reset_classifier(num_classes, global_pool)
         for module in self.modules():
             if isinstance(module, CMTBlock):  # start each block near the identity
                 nn.init.constant_(module.ffn.norm3.weight, 0.1)
+        self.to(device=device, dtype=dtype)
 
     def get_classifier(self) -> nn.Module:
         return self.head
 
     def reset_classifier(self, num_classes: int, global_pool: str | None = None) -> None:
         self.num_classes = num_classes
-        self.head: nn.Module = nn.Linear(self.head_hidden_size, num_classes) if num_classes else nn.Identity()
+        if global_pool is not None:
+            self.global_pool = SelectAdaptivePool2d(pool_type=global_pool, flatten=bool(global_pool))
+        features, like = self.head_hidden_size * self.global_pool.feat_mult(), next(self.stem.parameters())
+        self.head: nn.Module = nn.Linear(features, num_classes).to(like) if num_classes else nn.Identity()
+
+    def _take(self, indices: int | Sequence[int] | None) -> tuple[list[int], int]:
+        """The chosen stages and the last of them. As in timm, a number means the last so many."""
+        stages = range(len(self.stages))
+        take = [stages[i] for i in indices] if isinstance(indices, Sequence) else list(stages[-(indices or 0) :])
+        return take, max(take)
 
     def forward_intermediates(
         self,
@@ -110,7 +122,7 @@ class CMTBackbone(nn.Module):
         """timm's feature interface: the chosen stages' maps, after the last map unless `intermediates_only`."""
         if output_fmt != "NCHW":
             raise ValueError("CMT's feature maps are NCHW.")
-        take, last = feature_take_indices(len(self.stages), indices)  # type: ignore[arg-type]
+        take, last = self._take(indices)
         x = F.pad(x, (0, -x.shape[3] % 32, 0, -x.shape[2] % 32))
         x = self.stem(x.contiguous(memory_format=torch.channels_last))
         maps = []
@@ -122,7 +134,7 @@ class CMTBackbone(nn.Module):
 
     def prune_intermediate_layers(self, indices: Any = 1, prune_norm: bool = False, prune_head: bool = True) -> Any:
         """timm's feature interface: drop what the chosen stages do not need."""
-        take, last = feature_take_indices(len(self.stages), indices)
+        take, last = self._take(indices)
         del self.stages[last + 1 :]
         if prune_head:
             self.pre_logits = nn.Identity()
@@ -133,8 +145,8 @@ class CMTBackbone(nn.Module):
         return self.forward_intermediates(x)[0]
 
     def forward_head(self, x: Tensor, pre_logits: bool = False) -> Tensor:
-        x = self.head_drop(self.pre_logits(x).mean((2, 3)))
-        return x if pre_logits else self.head(x)
+        x = self.head_drop(self.global_pool(self.pre_logits(x)))
+        return x if pre_logits else self.head(x.movedim(1, -1)).movedim(-1, 1)  # a map, if it is not pooled
 
     def forward(self, x: Tensor) -> Tensor:
         return self.forward_head(self.forward_features(x))

@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from safetensors.torch import load_file
-from timm.models._hub import download_cached_file
 from torch import Tensor
 
 from ..layers.cmt import resize_position_bias
@@ -37,12 +36,13 @@ _RENAMES: tuple[tuple[str, Any], ...] = (
 def read_cmt_checkpoint(source: str | PathLike[str], cache_dir: str | None = None) -> dict[str, Tensor]:
     """The weights in a file or at a URL. Nothing but tensors and plain data is unpickled."""
     path = str(source)
-    if path.startswith(("https://", "http://")):
-        path = download_cached_file(path, cache_dir=cache_dir)
     if path.endswith(".safetensors"):
         return load_file(path)
     with torch.serialization.safe_globals([argparse.Namespace]):
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        if path.startswith(("https://", "http://")):
+            checkpoint = torch.hub.load_state_dict_from_url(path, cache_dir, "cpu", weights_only=True)
+        else:
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     return checkpoint.get("model", checkpoint)
 
 

@@ -1,93 +1,24 @@
-"""Model folders: config.json, model.safetensors and a model card, on disk, in the package or on the Hub."""
+"""Save a model as a folder, and build it again from one."""
 
 import json
 import tempfile
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-import timm
-from huggingface_hub import HfApi, hf_hub_download
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
-from torch import nn
+import torch
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError, RepositoryNotFoundError
+from safetensors.torch import save
+from torch import Tensor, nn
 
-FORMAT_VERSION = 1
-CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
-BUNDLED = Path(__file__).parent.parent / "weights"
-HUB_TABLE = BUNDLED / "hub.json"  # registry name to Hub repo, for weights that are not bundled
+from .card import card_metadata, updated_card
+from .folder import FORMAT_VERSION, config_to_replace, read_card, read_config, read_weights, write_folder
+from .hub import BUNDLED, CARD, CONFIG, WEIGHTS, download_backbone, locate, upload_folder
 
-_CARD_MARK = "library_name: tchnet"
-_CARD = """---
-{mark}
-tags: [crowd-counting, pytorch]
----
-# {title}
-
-Counts people in pictures with the `tchnet` library.
-
-```python
-import tchnet
-
-model = tchnet.{kind}.from_pretrained("{source}")
-print(tchnet.predict(model, "street.jpg").count)
-```
-
-{details}
-"""
-
-
-def weights_table() -> dict[str, str]:
-    """Each registry name that has trained weights, with its bundled folder or else its Hub repo."""
-    bundled = {file.parent.name: str(file.parent) for file in BUNDLED.glob(f"*/{WEIGHTS}")}
-    return json.loads(HUB_TABLE.read_text()) | bundled
-
-
-def locate(source: str | PathLike[str], **hub_options: Any) -> Path:
-    """The folder for a registry name, a path or a Hub repo. Only a repo touches the network."""
-    if isinstance(source, str) and timm.is_model(source):
-        table = weights_table()
-        if source not in table:
-            raise ValueError(
-                f"{source} has no trained counting weights. These have: {', '.join(sorted(table))}. "
-                f"For a folder of that name, write ./{source}."
-            )
-        source = table[source]
-    folder = Path(source).expanduser()
-    if folder.is_dir():
-        return folder
-    name = str(source)
-    if not isinstance(source, str) or name.count("/") != 1 or name[0] in "./~" or folder.parent.is_dir():
-        raise FileNotFoundError(
-            f"{name} is not a model folder, a Hub repo (org/repo) or one of {', '.join(sorted(weights_table()))}."
-        )
-    return _download(name, **hub_options)
-
-
-def _download(repo: str, **hub_options: Any) -> Path:
-    folder = Path(hf_hub_download(repo, CONFIG, **hub_options)).parent
-    hub_options["revision"] = folder.name  # the same commit as the configuration
-    hf_hub_download(repo, WEIGHTS, **hub_options)
-    return folder
-
-
-def read_config(folder: Path) -> dict[str, Any]:
-    """A model folder's configuration, checked."""
-    for name in (CONFIG, WEIGHTS):
-        if not (folder / name).is_file():
-            raise FileNotFoundError(f"{folder} is not a model folder: it has no {name}.")
-    config = json.loads((folder / CONFIG).read_text(encoding="utf-8"))
-    if not {"architecture", "model_args", "model_class", "format_version"} <= config.keys():
-        raise ValueError(f"{folder} does not hold a counting model saved by tchnet.")
-    if config["format_version"] > FORMAT_VERSION:
-        raise ValueError(f"{folder} has format {config['format_version']}. Upgrade tchnet to open it.")
-    return config
-
-
-def _replace(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
+BACKBONE_KEYS = "backbone.net.model."
+_INHERITED = ("license", "datasets")  # what a card says that still holds after fine-tuning
 
 
 class PretrainedModule(nn.Module):
@@ -98,36 +29,71 @@ class PretrainedModule(nn.Module):
     model_args: dict[str, Any]
     optimized = False
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.card_metadata: dict[str, Any] = {}
+
     @classmethod
     def from_pretrained(cls, source: str | PathLike[str], **hub_options: Any) -> Self:
-        """Open a registry name, a folder or a Hub repo, in float32 and eval mode.
+        """Open a registry name, a folder or ``[hf-hub:]org/repo[@revision]``, in float32 and eval mode.
 
-        `hub_options`, such as `revision`, `token` and `cache_dir`, go to `huggingface_hub.hf_hub_download`.
+        `hub_options`, such as `revision`, `token`, `cache_dir` and `local_dir`, go to `hf_hub_download`.
         """
-        return cls.from_folder(locate(source, **hub_options))
+        return cls.from_folder(locate(source, **hub_options), hub_options)
 
     @classmethod
-    def from_folder(cls, folder: Path, **overrides: Any) -> Self:
+    def from_folder(cls, folder: Path, hub_options: dict[str, Any], **overrides: Any) -> Self:
         """Build the model that `folder` describes, with `overrides` to its arguments, and load its weights."""
-        config = read_config(folder)
+        config, weights = read_config(folder), read_weights(folder / WEIGHTS)
         if config["model_class"] != cls.kind:
             raise ValueError(f"{folder} holds a {config['model_class']}, which {cls.kind} cannot open.")
-        model = cls(**config["model_args"] | overrides | {"pretrained_backbone": False})
-        model.architecture = config["architecture"]
+        args = config["model_args"] | overrides | {"pretrained_backbone": False}
         try:
-            model.load_state_dict(load_file(folder / WEIGHTS))
-        except SafetensorError as error:
-            raise ValueError(f"{folder / WEIGHTS} is damaged: {error}") from error
+            if origin := config.get("backbone_weights"):
+                frozen = read_weights(download_backbone(origin["repo"], origin["revision"], **hub_options))
+            if folder.parent != BUNDLED or overrides:
+                cls._check_shapes(args, weights)
+            model = cls(**args)
+        except (TypeError, ValueError, LookupError, AttributeError, AssertionError, ArithmeticError) as error:
+            raise ValueError(f"{folder / CONFIG} does not describe this model: {error}") from error
+        if origin:
+            needed = model.state_dict().keys()
+            weights = {
+                BACKBONE_KEYS + key: value for key, value in frozen.items() if BACKBONE_KEYS + key in needed
+            } | weights
+        model.load_state_dict(weights)
+        model.architecture = config["architecture"]
+        model.card_metadata = {k: v for k, v in card_metadata(read_card(folder)).items() if k in _INHERITED}
         return model.eval()
 
-    def save_pretrained(self, folder: str | PathLike[str], *, details: str = "") -> None:
-        """Write a folder that `from_pretrained` and timm's `local-dir:` open. The weights keep their precision.
+    @classmethod
+    def _check_shapes(cls, args: dict[str, Any], weights: dict[str, Tensor]) -> None:
+        """Compare the file with a model that takes no memory, since wrong arguments can ask for gigabytes."""
+        try:
+            with torch.device("meta"):
+                expected = cls(**args).state_dict()
+        except RuntimeError:  # a few backbones compute with their tensors as they are built
+            return
+        if missing := weights.keys() - expected.keys():
+            raise ValueError(f"it has no place for {min(missing)} in {WEIGHTS}.")
+        for key, value in weights.items():
+            if value.shape != expected[key].shape:
+                raise ValueError(f"it makes {key} {[*expected[key].shape]}, and {WEIGHTS} has {[*value.shape]}.")
 
-        `details` is Markdown for the model card. An earlier card is replaced, but any other README.md is kept.
+    def save_pretrained(
+        self, folder: str | PathLike[str], *, details: str = "", metadata: dict[str, Any] | None = None
+    ) -> None:
+        """Write a whole folder that `from_pretrained` and timm's `local-dir:` open. The weights keep their precision.
+
+        A save is all or nothing, and replaces only an earlier model and its own part of that model's card.
+
+        Args:
+            details: Markdown for the model card.
+            metadata: The card's metadata, such as `license`, `datasets` and `model-index`.
         """
-        self._save(Path(folder), details, "path/to/this/folder")
+        self._save(Path(folder).expanduser(), "path/to/this/folder", details, metadata)
 
-    def _save(self, folder: Path, details: str, source: str) -> None:
+    def _save(self, folder: Path, source: str, details: str, metadata: dict[str, Any] | None) -> None:
         if self.optimized:
             raise ValueError("An optimized model has rewritten layers. Save the model that it was made from.")
         if self.model_args["backbone"] is None:
@@ -138,43 +104,35 @@ class PretrainedModule(nn.Module):
         weights = {key: value.cpu().contiguous() for key, value in self.state_dict().items()}
         if broken := [key for key, value in weights.items() if not value.isfinite().all()]:
             raise ValueError(f"{broken[0]} holds NaN or infinity: training diverged, or half() overflowed it.")
-        config = {
+        config = config_to_replace(folder) | {
             "format_version": FORMAT_VERSION,
             "model_class": self.kind,
             "architecture": self.architecture,
             "model_args": self.model_args,
             "pretrained_cfg": {"mean": [0, 0, 0], "std": [1, 1, 1], "crop_pct": 1.0},  # the model normalises inside
         }
-        text = json.dumps(config, indent=2) + "\n"
-        folder.mkdir(parents=True, exist_ok=True)
-        _replace(folder / WEIGHTS, save(weights))
-        _replace(folder / CONFIG, text.encode())
-        if not (folder / CARD).exists() or _CARD_MARK.encode() in (folder / CARD).read_bytes():
-            title = f"{self.kind} on {self.model_args['backbone']}"
-            card = _CARD.format(mark=_CARD_MARK, title=title, kind=self.kind, source=source, details=details)
-            _replace(folder / CARD, card.rstrip().encode() + b"\n")
+        config.pop("backbone_weights", None)
+        files = {CONFIG: json.dumps(config, indent=2).encode() + b"\n", WEIGHTS: save(weights)}
+        fields = {"title": f"{self.kind} on {self.model_args['backbone']}", "kind": self.kind, "source": source}
+        old = read_card(folder)
+        if (card := updated_card(old, self.card_metadata, metadata or {}, details=details, **fields)) != old:
+            files[CARD] = card.encode(errors="surrogateescape")
+        write_folder(folder, files)
 
     def push_to_hub(
         self,
         repo_id: str,
         *,
         details: str = "",
+        metadata: dict[str, Any] | None = None,
         private: bool = True,
         token: str | None = None,
         commit_message: str = "Upload the model",
     ) -> str:
-        """Upload the model to the Hub and return the commit's URL. A new repo is private unless `private=False`."""
+        """Upload what `save_pretrained` writes, and return the commit's URL. A new repo is private by default."""
         with tempfile.TemporaryDirectory() as folder:
-            self._save(Path(folder), details, repo_id)
+            for name in (CONFIG, CARD):  # so that the repo's files are treated as a folder's are
+                with suppress(EntryNotFoundError, RepositoryNotFoundError):
+                    hf_hub_download(repo_id, name, local_dir=folder, token=token)
+            self._save(Path(folder), repo_id, details, metadata)
             return upload_folder(Path(folder), repo_id, private=private, token=token, commit_message=commit_message)
-
-
-def upload_folder(folder: Path, repo_id: str, *, private: bool, commit_message: str, token: str | None = None) -> str:
-    """Upload a model folder's configuration, weights, card and plots, and nothing else that lies in it."""
-    api = HfApi(token=token)
-    repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
-    patterns = [CONFIG, WEIGHTS, CARD, "counts.png"]
-    commit = api.upload_folder(
-        repo_id=repo_id, folder_path=folder, allow_patterns=patterns, commit_message=commit_message
-    )
-    return commit.commit_url

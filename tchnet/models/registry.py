@@ -2,15 +2,14 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import timm
 from timm.models import generate_default_cfgs
 
 from .counter import CrowdCounter
-from .pretrained import WEIGHTS, locate, read_config, weights_table
-
-Counter = TypeVar("Counter", bound=CrowdCounter)
+from .folder import read_config
+from .hub import CONFIG, WEIGHTS, locate, weights_table
 
 
 def counter_cfgs(*names: str) -> Any:
@@ -22,24 +21,28 @@ def counter_cfgs(*names: str) -> Any:
     return generate_default_cfgs(cfgs)
 
 
-def build_counter(cls: type[Counter], name: str, pretrained: bool, defaults: dict[str, Any], **kwargs: Any) -> Counter:
+def build_counter[Counter: CrowdCounter](
+    cls: type[Counter], name: str, pretrained: bool, defaults: dict[str, Any], **kwargs: Any
+) -> Counter:
     """The body of a timm entry point."""
     cfg, overlay = kwargs.pop("pretrained_cfg", None), kwargs.pop("pretrained_cfg_overlay", None)
     cfg = (cfg if isinstance(cfg, dict) else {}) | (overlay or {})
-    cache_dir = kwargs.pop("cache_dir", None)
+    hub_options = {"cache_dir": kwargs.pop("cache_dir", None)} | cfg.get("hub_options", {})
+    placement = {key: kwargs.pop(key, None) for key in ("device", "dtype")}
     kwargs.pop("pretrained_model_args", None)
     kwargs.pop("num_classes", None)
     if kwargs.pop("in_chans", 3) != 3:
         raise ValueError("Counting models take three channels.")
     if pretrained:
-        source = Path(cfg["file"]) if cfg.get("file") else cfg.get("hf_hub_id", name)
-        repo, _, revision = source.partition("@") if isinstance(source, str) else (source, "", "")
-        model = cls.from_folder(locate(repo, cache_dir=cache_dir, revision=revision or None), **kwargs)
+        source = (
+            Path(cfg["file"]) if cfg.get("file") else f"hf-hub:{cfg['hf_hub_id']}" if cfg.get("hf_hub_id") else name
+        )
+        model = cls.from_folder(locate(source, **hub_options), hub_options, **kwargs)
     else:
         model = cls(**defaults | kwargs)
         model.architecture = name
     model.pretrained_cfg = model.default_cfg = timm.get_pretrained_cfg(name).to_dict()  # type: ignore[union-attr]
-    return model
+    return model.to(**placement)
 
 
 def create_model(name: str, pretrained: bool | None = None, **kwargs: Any) -> Any:
@@ -63,4 +66,6 @@ def list_models(filter: str = "", pretrained: bool = False) -> list[str]:
 def load_model(source: str | PathLike[str], **hub_options: Any) -> CrowdCounter:
     """`from_pretrained` for a registry name, folder or Hub repo of any counting class."""
     folder = locate(source, **hub_options)
-    return timm.models.model_entrypoint(read_config(folder)["architecture"])(True, pretrained_cfg={"file": folder})
+    if (name := read_config(folder)["architecture"]) not in list_models() or name.startswith("cmt_"):
+        raise ValueError(f"{folder / CONFIG} names the architecture {name!r}, which is not a counting model.")
+    return timm.models.model_entrypoint(name)(True, pretrained_cfg={"file": folder, "hub_options": hub_options})

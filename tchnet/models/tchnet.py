@@ -6,7 +6,7 @@ from typing import Any
 from timm.models import register_model
 from torch import Tensor, nn
 
-from ..layers import MFAM, MSRM, DensityHead
+from ..layers import MFAM, MSRM
 from ..layers.basic import upsample
 from .counter import CrowdCounter
 from .registry import build_counter, counter_cfgs
@@ -42,20 +42,26 @@ class TCHNet(CrowdCounter):
         self.model_args |= {"width": width, "branch_width": branch_width, **columns}
         self.mfam = MFAM([self.backbone.channels[level] for level in self.levels], width=width)
         self.msrm = MSRM(self.mfam.out_channels, width=branch_width, **columns)
-        self.head = DensityHead(self.msrm.out_channels, branch_width)
+        self.add_heads(self.msrm.out_channels, branch_width)
 
-    def regress(self, levels: Sequence[Tensor], grid: Sequence[int]) -> Tensor:
+    def decode(self, levels: Sequence[Tensor], grid: Sequence[int]) -> Tensor:
         merged = self.mfam(levels)
-        return self.head(self.msrm(merged if self.levels[0] == 2 else upsample(merged, grid)))
+        return self.msrm(merged if self.levels[0] == 2 else upsample(merged, grid))
 
 
-default_cfgs = counter_cfgs("tchnet_mobile", "tchnet_tiny", "tchnet_xs", "tchnet_small", "tchnet_base")
+default_cfgs = counter_cfgs("tchnet_mobile", "tchnet_dino", "tchnet_tiny", "tchnet_xs", "tchnet_small", "tchnet_base")
 
 
 @register_model
 def tchnet_mobile(pretrained: bool = False, **kwargs: Any) -> TCHNet:
     args = {"backbone": "mobilenetv3_large_100.ra_in1k", "local_se": True, "width": 48, "branch_width": 24}
-    return build_counter(TCHNet, "tchnet_mobile", pretrained, args, **kwargs)
+    return build_counter(TCHNet, "tchnet_mobile", pretrained, args | {"head_size": 20.0}, **kwargs)
+
+
+@register_model
+def tchnet_dino(pretrained: bool = False, **kwargs: Any) -> TCHNet:
+    args = {"backbone": "vit_small_patch14_reg4_dinov2.lvd142m", "width": 64, "branch_width": 32}
+    return build_counter(TCHNet, "tchnet_dino", pretrained, args | {"head_size": 20.0}, **kwargs)
 
 
 @register_model

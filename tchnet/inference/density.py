@@ -1,5 +1,7 @@
 """Read counts and head positions off a density map."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 _SCANLINES_IN_A_CELL = 8
@@ -33,27 +35,29 @@ class DensityGrid:
         above = np.pad(strips.cumsum(0), ((1, 0), (0, 0)))
         return np.stack([np.diff(np.interp(ys, self.ys, column)) for column in above.T], axis=1)
 
-    def in_polygon(self, vertices: np.ndarray) -> float:
-        """The people in an (N,2) polygon, by the even-odd rule. Polygons that share an edge share nobody."""
+    def in_polygons(self, polygons: Sequence[np.ndarray]) -> float:
+        """The people in any of these (N,2) polygons, each by the even-odd rule. A shared edge shares nobody."""
         lines = (np.arange(len(self.cells) * _SCANLINES_IN_A_CELL) + 0.5) / _SCANLINES_IN_A_CELL
         y = np.interp(lines, np.arange(len(self.ys)), self.ys)
-        start, end = vertices, np.roll(vertices, -1, axis=0)
-        line, edge = np.nonzero((start[:, 1] <= y[:, None]) != (end[:, 1] <= y[:, None]))
-        start, end = start[edge], end[edge]
-        x = start[:, 0] + (y[line] - start[:, 1]) / (end[:, 1] - start[:, 1]) * (end[:, 0] - start[:, 0])
-        order = np.lexsort((x, line))  # each scanline now enters and leaves by turns
+        line, x, entering = map(np.concatenate, zip(*(_crossings(vertices, y) for vertices in polygons)))
+        order = np.lexsort((x, line))
         left = self._left_of(line[order] // _SCANLINES_IN_A_CELL, x[order])
-        return float((left[1::2] - left[::2]).sum() / _SCANLINES_IN_A_CELL)
+        inside = entering[order].cumsum()[:-1] > 0
+        return max(0.0, float(np.diff(left)[inside].sum() / _SCANLINES_IN_A_CELL))
 
     def in_mask(self, mask: np.ndarray) -> float:
-        """The people under an (H,W) boolean mask: each cell counts by the share of its pixels that are set."""
+        """The people under an (H,W) boolean mask."""
+        return float((self.cells * self.shares(mask)).sum())
+
+    def shares(self, mask: np.ndarray) -> np.ndarray:
+        """The share of each cell's pixels that are set in an (H,W) boolean mask."""
         tops, lefts = (
             np.minimum(e[:-1].round().astype(int), side - 1) for e, side in zip((self.ys, self.xs), mask.shape)
         )
         bottoms = np.maximum(np.append(tops[1:], mask.shape[0]), tops + 1)
         widths = np.diff(lefts, append=mask.shape[1]).clip(1)
         shares = [np.add.reduceat(mask[a:b].sum(0), lefts) / ((b - a) * widths) for a, b in zip(tops, bottoms)]
-        return float((self.cells * np.stack(shares)).sum())
+        return np.stack(shares)
 
     def points(self, number: int) -> np.ndarray:
         """`number` head positions, as (N,2) x and y in pixels.
@@ -99,6 +103,16 @@ class DensityGrid:
         while not np.array_equal(further := peak[peak], peak):
             peak = further
         return peak
+
+
+def _crossings(vertices: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where the scanlines at `y` cross a polygon: the line, the x, and 1 for entering or -1 for leaving."""
+    start, end = vertices, np.roll(vertices, -1, axis=0)
+    line, edge = np.nonzero((start[:, 1] <= y[:, None]) != (end[:, 1] <= y[:, None]))
+    start, end = start[edge], end[edge]
+    x = start[:, 0] + (y[line] - start[:, 1]) / (end[:, 1] - start[:, 1]) * (end[:, 0] - start[:, 0])
+    order = np.lexsort((x, line))
+    return line[order], x[order], np.resize([1, -1], len(x))
 
 
 def _z_curve(row: np.ndarray, column: np.ndarray) -> np.ndarray:

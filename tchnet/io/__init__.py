@@ -1,0 +1,1 @@
+"""Pictures, video and streams in; rows and files out."""
