@@ -1,11 +1,14 @@
 """Time tchnet beside its peer, DM-Count's VGG-19 network, in one run.
 
-    python examples/benchmark.py [--device cuda] [--only predict loss ...]
+    python examples/benchmark.py [--device cuda] [--data data/part_B/test] [--only pictures video ...]
 
 Each figure is a median after a warm-up. Run it on an idle machine.
 """
 
 import argparse
+import contextlib
+import io
+import json
 import statistics
 import subprocess
 import sys
@@ -14,21 +17,21 @@ import time
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
 import torchvision
-from PIL import Image
 from torch import Tensor, nn
 
 import tchnet
-from crops import open_sources
-from recipe import Recipe, load_recipe
-from tchnet.images import load_image
+from tchnet import cli
+from tchnet.cli.shared import add_model_arguments, open_model
+from tchnet.io.images import IMAGE_SUFFIXES, load_image
+from tchnet.io.sources import find_media
+from tchnet.io.video_writer import VideoWriter
 
-HERE = Path(__file__).parent
-SIZES = {"320×240": (320, 240), "1024×768": (1024, 768), "3264×2448": (3264, 2448)}
+SIZE, FRAMES = (1024, 768), 60
 
 
 def peer_network() -> nn.Module:
@@ -57,22 +60,19 @@ def dense_ot(density: Tensor, points: list[Tensor]) -> Tensor:
 
 
 class Benchmark:
-    def __init__(self, device: torch.device, photo: Path, folder: Path, budget: float) -> None:
-        self.device, self.photo, self.folder, self.budget = device, load_image(photo), folder, budget
-        self.mobile = tchnet.load_model("tchnet_mobile").to(device)
-        self.fast = tchnet.optimize(self.mobile)
-        self.peer = cache(self._peer)
+    def __init__(self, args: argparse.Namespace, folder: Path) -> None:
+        self.args, self.folder, self.device = args, folder, torch.device(args.device)
+        self.files = find_media(args.data, IMAGE_SUFFIXES)
+        self.model, self.peer = open_model(args.model, args), cache(self._peer)
 
     def time(self, work: Callable[[], object]) -> float:
         times: list[float] = []
-        while len(times) < 4 or (sum(times[1:]) < self.budget and len(times) < 200):
+        while len(times) < 2 or (sum(times[1:]) < self.args.budget and len(times) < 200):
             start = time.perf_counter()
             work()
             if self.device.type != "cpu":
                 torch.accelerator.synchronize()
             times.append(time.perf_counter() - start)
-            if len(times) == 2 and times[1] > 20:
-                break
         return statistics.median(times[1:])
 
     def _peer(self, width: int, height: int) -> float:
@@ -80,59 +80,56 @@ class Benchmark:
         with torch.no_grad():
             return self.time(lambda: network(images))
 
-    def row(self, name: str, work: Callable[[], object], reference: float, against: str = "VGG-19") -> None:
-        ours = self.time(work)
+    def row(self, name: str, work: Callable[[], object], reference: float, against: str = "VGG-19", n: int = 1) -> None:
+        ours = self.time(work) / n
         print(
             f"| {name} | {ours * 1e3:.1f} | {against} | {reference * 1e3:.1f} | {reference / ours:.2f}× |", flush=True
         )
 
-    def file(self, size: tuple[int, int]) -> Path:
-        """The photo at 1024×768 or less; repeated to fill a larger size."""
-        tile = np.asarray(self.photo.resize(min(size, (1024, 768))))
-        pixels = np.pad(tile, ((0, size[1] - tile.shape[0]), (0, size[0] - tile.shape[1]), (0, 0)), mode="wrap")
-        Image.fromarray(pixels).save(path := self.folder / f"{size[0]}.jpg", quality=90)
-        return path
+    def count(self, model: nn.Module, sources: Path | str | list[Path]) -> Callable[[], object]:
+        return lambda: sum(result.count for result in tchnet.predict_many(model, sources))
 
-    def onnx_runner(self, model: nn.Module) -> Callable[[dict[str, np.ndarray]], Any]:
-        import onnxruntime
-
-        tchnet.export_onnx(model, path := self.folder / "model.onnx")
-        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-        return partial(session.run, None)
-
-    def predict(self) -> None:
-        for name, size in SIZES.items():
-            self.row(
-                f"`predict`, tchnet_mobile, {name} JPEG",
-                partial(tchnet.predict, self.fast, self.file(size)),
-                self.peer(*size),
-            )
-        tiny = tchnet.optimize(tchnet.load_model("tchnet_tiny").to(self.device))
+    def pictures(self) -> None:
+        """The folder, whose pictures should be 1024×768; and its first picture at other sizes."""
         self.row(
-            "`predict`, tchnet_tiny, 1024×768 JPEG",
-            partial(tchnet.predict, tiny, self.file((1024, 768))),
-            self.peer(1024, 768),
+            f"{len(self.files)} pictures, each", self.count(self.model, self.files), self.peer(*SIZE), n=len(self.files)
         )
+        for size in ((320, 240), (3264, 2448)):
+            load_image(self.files[0]).resize(size).save(path := self.folder / "picture.jpg", quality=90)
+            self.row(f"one {size[0]}×{size[1]} JPEG", partial(tchnet.predict, self.model, path), self.peer(*size))
 
-    def onnx(self) -> None:
-        if self.device.type != "cpu":
-            return
-        run = self.onnx_runner(self.mobile)
-        for name, (width, height) in SIZES.items():
-            inputs = {"image": torch.rand(1, 3, height, width).numpy()}
-            self.row(f"ONNX Runtime, tchnet_mobile, {name}", partial(run, inputs), self.peer(width, height))
+    def others(self) -> None:
+        tchnet.export_onnx(tchnet.load_model(self.args.model), exported := self.folder / "model.onnx")
+        some = self.files[:: max(1, len(self.files) // 8)]
+        for name, source in {
+            "ONNX Runtime": exported,
+            "tchnet_dino": "tchnet_dino",
+            "tchnet_tiny": "tchnet_tiny",
+        }.items():
+            work = self.count(open_model(str(source), self.args), some)
+            self.row(f"{name}, {len(some)} pictures, each", work, self.peer(*SIZE), n=len(some))
 
-    def base(self) -> None:
-        model = tchnet.create_model("tchnet_base").to(self.device)
-        fast, picture = tchnet.optimize(model), torch.rand(12, 3, 256, 256, device=self.device)
-        batches = picture.split(tchnet.tiling.batch_size(self.device, 256))
-        with torch.no_grad():
-            self.row("`optimize(tchnet_base)`, twelve tiles", lambda: [fast(x) for x in batches], self.peer(1024, 768))
-        if self.device.type == "cpu":
-            run = partial(self.onnx_runner(model), {"image": picture[:1].numpy()})
-            self.row(
-                "ONNX Runtime, tchnet_base, twelve tiles", lambda: [run() for _ in range(12)], self.peer(1024, 768)
-            )
+    def video(self) -> None:
+        """Slow pans over a few of the pictures, as H.264."""
+        writer, scenes = VideoWriter(path := self.folder / "video.mp4", SIZE), self.files[:: -(-len(self.files) // 4)]
+        for i in range(number := FRAMES * len(scenes)):
+            writer.write(load_image(scenes[i // FRAMES]).resize(SIZE).rotate(0, translate=(i % FRAMES // 6, 0)), i / 25)
+        writer.close()
+        self.row("a 1024×768 video, each frame", self.count(self.model, path), self.peer(*SIZE), n=number)
+        zones = {
+            "left": [[0, 0], [600, 0], [400, 768], [0, 768]],
+            "right": [[600, 0], [1024, 0], [1024, 768], [400, 768]],
+        }
+        (self.folder / "zones.json").write_text(json.dumps(zones))
+        options = ["--zones", str(self.folder / "zones.json"), "--smooth", "5", "--format", "csv", "-q"]
+        bare = self.time(self.count(self.model, url := path.as_uri().replace("file:///", "file:/"))) / number
+        with mock.patch.object(cli.count, "open_model", lambda *_: self.model):
+
+            def command() -> None:
+                with contextlib.redirect_stdout(io.StringIO()):
+                    cli.main(["count", url, *options])
+
+            self.row("it as a stream, with zones, smoothing and CSV", command, bare, "without them", number)
 
     def loss(self) -> None:
         for side, counts in ((256, np.linspace(0, 700, 8)), (512, np.linspace(300, 3500, 4))):
@@ -145,81 +142,30 @@ class Benchmark:
             name = f"`OTLoss`, {len(counts)} crops of {side} px, {counts[0]:.0f}-{counts[-1]:.0f} heads"
             self.row(name, ours, self.time(dense), "dense Sinkhorn")
 
-    def crowds(self, data: Path) -> None:
-        """Real crowds, of which the dense ones are enlarged."""
-        samples = open_sources(data / "ShanghaiTech/part_B_final", Recipe())[0].val
-        scales = {sample.path: tchnet.predict(self.fast, sample.path).scale for sample in samples}
-        peer, paths = self.peer(1024, 768), sorted(scales, key=scales.__getitem__)
-        self.row(
-            f"`predict`, {len(paths)} Part B pictures",
-            lambda: [tchnet.predict(self.fast, p) for p in paths],
-            peer * len(paths),
-        )
-        self.row(
-            f"the densest of them, at scale {scales[paths[-1]]}", partial(tchnet.predict, self.fast, paths[-1]), peer
-        )
-
-    def step(self, data: Path) -> None:
-        from train import Trainer
-
-        settings = ["weights=tchnet_mobile", "teacher=''", "compile=''", "batch_size=8", "crop=256"]
-        trainer = Trainer(load_recipe(HERE / "recipes/tchnet_mobile.toml", settings), data, self.folder / "run")
-        batches = [trainer.crops[step] for step in range(8)]
-        density = self.mobile(batches[0][0].to(self.device)).detach().requires_grad_()
-        whole, loss = self.time(lambda: [trainer.train_step(*batch) for batch in batches]), trainer.objective.loss
-        against = "eight training steps"
-        self.row("their loss", lambda: [loss(density, points).backward() for _, points in batches], whole, against)
-        self.row("their data loading", lambda: [trainer.crops[step] for step in range(8)], whole, against)
-
-    def results(self) -> None:
-        for name, size in SIZES.items():
-            run = partial(tchnet.predict, self.fast, self.file(size))
-            result, reference = run(), self.time(run)
-            polygon = (np.array([[0.1, 0.2], [0.9, 0.1], [0.7, 0.9], [0.2, 0.7]]) * size).tolist()
-            works: dict[str, Callable[[], object]] = {
-                "`points()` for 20,000 people": partial(result.grid.points, 20_000),
-                "`overlay()`": result.overlay,
-                "`count_in(polygon)`": partial(result.count_in, polygon),
-                "`count_in(mask)`": partial(result.count_in, np.tri(size[1], size[0], dtype=bool)),
-            }
-            for label, work in works.items():
-                self.row(f"{label}, {name}", work, reference, "`predict`")
-
     def command(self) -> None:
         def python(*args: str) -> Callable[[], object]:
             return partial(subprocess.run, [sys.executable, *args], check=True, capture_output=True)
 
-        count = python("-m", "tchnet", "count", str(self.file((1024, 768))), "--device", str(self.device))
-        self.row(
-            "`tchnet count`, one photo",
-            count,
-            self.time(python("-c", "import torch, timm")),
-            "importing torch and timm",
-        )
+        count = python("-m", "tchnet", "count", str(self.files[0]), "--device", str(self.device))
+        self.row("`tchnet count`, one photo", count, self.time(python("-c", "import timm")), "importing timm")
 
 
 def main() -> None:
-    parts = ["predict", "onnx", "base", "loss", "results", "command"]
+    parts = ["pictures", "video", "others", "loss", "command"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--device", type=torch.device, default="cpu")
-    parser.add_argument("--only", nargs="*", choices=parts, default=parts)
-    parser.add_argument("--photo", type=Path, default=HERE.parent / "docs/sample.jpg")
-    parser.add_argument(
-        "--data", type=Path, help="also time real crowds and a training step, on the data of recipes/released.toml"
-    )
-    parser.add_argument("--budget", type=float, default=3.0, help="seconds to spend on each figure")
+    parser.add_argument("--data", type=Path, default=Path(__file__).parents[1] / "docs/sample.jpg", help="pictures")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--budget", type=float, default=5.0, help="seconds to spend on each figure")
+    add_model_arguments(parser)
+    parser.set_defaults(device="cpu")
     args = parser.parse_args()
     torch.manual_seed(0)
-    name = torch.cuda.get_device_name(args.device) if args.device.type == "cuda" else args.device
-    print(f"torch {torch.__version__}, {name}, {torch.get_num_threads()} threads\n")
+    print(f"torch {torch.__version__}, {args.device}, {torch.get_num_threads()} threads\n")
     print("| work | ms | beside | ms | speed-up |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        benchmark = Benchmark(args.device, args.photo, Path(folder), args.budget)
+        benchmark = Benchmark(args, Path(folder))
         for part in args.only:
             getattr(benchmark, part)()
-        if args.data:
-            benchmark.crowds(args.data)
-            benchmark.step(args.data)
 
 
 if __name__ == "__main__":

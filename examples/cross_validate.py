@@ -9,23 +9,23 @@ import subprocess
 import sys
 from pathlib import Path
 
-from recipe import load_recipe
 from tchnet import cli
 from tchnet.datasets import FOLDS
 from train import parser
+from training.recipe import load_recipe
 
 if __name__ == "__main__":
     args = parser(__doc__).parse_args()
+    train: list[str | Path] = [
+        sys.executable,
+        Path(__file__).with_name("train.py"),
+        args.recipes[0],
+        "--data",
+        args.data,
+    ]
     for fold in range(FOLDS):
-        train: list[str | Path] = [
-            sys.executable,
-            Path(__file__).with_name("train.py"),
-            args.recipe,
-            "--data",
-            args.data,
-        ]
         if status := subprocess.call([*train, "--out", args.out / f"fold{fold}", "--set", *args.set, f"fold={fold}"]):
             sys.exit(status)
-    recipe = load_recipe(args.recipe, args.set)
-    protocol = [] if recipe.auto_scale else ["--max-side", str(recipe.max_side)]
+    recipe = load_recipe(args.recipes[0], args.set)
+    protocol = ["--max-side", str(recipe.max_side)]
     sys.exit(cli.main(["evaluate", str(args.data), "--folds", "--model", str(args.out / "fold{fold}"), *protocol]))

@@ -11,7 +11,7 @@ import json
 from pathlib import Path
 
 import tchnet
-from tchnet.models.pretrained import BUNDLED, HUB_TABLE, WEIGHTS, upload_folder
+from tchnet.models.hub import BUNDLED, HUB_TABLE, WEIGHTS, upload_folder
 
 
 def main() -> None:

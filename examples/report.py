@@ -1,148 +1,155 @@
-"""Measure a model through `predict`'s defaults, for its model card and docs/accuracy.md.
+"""Measure a model through `predict`'s defaults, on the pictures that prepare_data.py assembles.
 
-    python examples/report.py tchnet_mobile --data ShanghaiTech --only scores --plot counts.png
-    python examples/report.py runs/mobile/held_out --data ShanghaiTech --split val
+    python examples/report.py tchnet_mobile --data data [--split test] [--limit 100] [--only table stability]
 
-"val" is every fifth training picture. Use it for every choice, and "test" only for a checkpoint being released.
+Make every choice on the development score of "val". Use "test" only for a checkpoint that is being released.
 """
 
 import argparse
 import io
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from PIL import Image, ImageFilter, ImageOps
 
 import tchnet
-from crops import open_sources
-from recipe import Recipe
 from tchnet import metrics
+from tchnet.cli.shared import add_model_arguments, open_model
 from tchnet.datasets import CrowdDataset, Sample
-from tchnet.images import load_image
+from tchnet.io.images import load_image
 
 Change = Callable[[Image.Image], Image.Image]
-RADII = (8, 16)
+SETS = {"A": "part_A", "B": "part_B", "COCO": "coco"}
+SETS |= {name: f"measure/{name}" for name in ("brt", "scut_A", "scut_B", "ade", "ucf")}
+ROWS = {  # each figure is an error, given here with the value that counts as 1 in the score
+    "ShanghaiTech A / B, MAE": (58.8, 7.0),
+    "Beijing BRT, MAE": (2.0,),
+    "SCUT-HEAD A / B, MAE": (6.0, 2.7),
+    "COCO photos not counted exactly, %": (30.0,),
+    "empty ADE20K scenes that count 0.5 or more, % / the worst": (5.0, 10.0),
+    "UCF_CC_50 pictures under a quarter of their count": (1.0,),
+    "turned by 90°: median change in count, %": (20.0,),
+}
 
 
-def jpeg(image: Image.Image, quality: int) -> Image.Image:
-    image.save(file := io.BytesIO(), "JPEG", quality=quality)
+def development_score(figures: Sequence[Sequence[float]]) -> float:
+    """The mean over the rows of their errors in units of `ROWS`. Lower is better."""
+    return float(np.mean([np.mean(np.divide(row, units)) for row, units in zip(figures, ROWS.values(), strict=True)]))
+
+
+def jpeg(image: Image.Image) -> Image.Image:
+    image.save(file := io.BytesIO(), "JPEG", quality=20)
     return Image.open(file)
 
 
-def blur(image: Image.Image, sigma: float) -> Image.Image:
-    return image.filter(ImageFilter.GaussianBlur(sigma))
-
-
-def dim(image: Image.Image) -> Image.Image:
+def night(image: Image.Image) -> Image.Image:
     pixels = np.asarray(image) * 0.3
     return Image.fromarray((pixels + np.random.default_rng(0).normal(0, 4, pixels.shape)).clip(0, 255).astype(np.uint8))
 
 
-CHANGES: dict[str, Change] = {
-    "none": lambda image: image,
-    **{f"scale {factor}": partial(ImageOps.scale, factor=factor) for factor in (0.25, 0.5, 2, 3.6)},
-    **{f"blur, σ = {sigma} px": partial(blur, sigma=sigma) for sigma in (1, 2, 3)},
-    **{f"JPEG quality {quality}": partial(jpeg, quality=quality) for quality in (50, 20, 10)},
+DEFECTS: dict[str, Change] = {
+    **{f"resized {factor}×": partial(ImageOps.scale, factor=factor) for factor in (1, 0.5, 3.6)},
+    "blur, σ = 2 px": lambda image: image.filter(ImageFilter.GaussianBlur(2)),
+    "JPEG quality 20": jpeg,
     "grey": ImageOps.grayscale,
-    "30% light, noise": dim,
-    "half size, blur, JPEG 30": lambda image: jpeg(blur(ImageOps.scale(image, 0.5), 0.6), 30),
+    "30% light, with noise": night,
 }
+NUDGES: list[Change] = [partial(ImageOps.scale, factor=factor) for factor in (0.98, 0.99, 1, 1.01, 1.02)]
+NUDGES.append(lambda image: image.crop((3, 3, *image.size)))
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    print(
-        *(f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows)),
-        "",
-        sep="\n",
-        flush=True,
-    )
-
-
-def open_split(root: Path, split: str) -> list[Sample]:
-    return open_sources(root, Recipe())[0].val if split == "val" else CrowdDataset(root, split).samples
-
-
-def true_counts(samples: Sequence[Sample]) -> np.ndarray:
-    return np.array([sample.count for sample in samples])
+def evenly(items: Sequence[Any], limit: int | None) -> list[Any]:
+    return [items[i * len(items) // limit] for i in range(limit)] if limit and limit < len(items) else list(items)
 
 
 class Report:
     def __init__(self, args: argparse.Namespace) -> None:
-        self.args, self.model = args, tchnet.optimize(tchnet.load_model(args.model))
-        self.parts = {part: open_split(args.data / f"part_{part}_final", args.split) for part in "AB"}
+        self.args, self.model = args, open_model(args.name, args)
+        self.count, self.samples = cache(self._count), cache(self._samples)
 
-    def counts(self, samples: Sequence[Sample], change: Change = CHANGES["none"]) -> np.ndarray:
-        return np.array([tchnet.predict(self.model, change(load_image(sample.path))).count for sample in samples])
+    def _samples(self, name: str) -> list[Sample]:
+        split = "val" if name in ("COCO", "ucf") else self.args.split  # these two have no test split
+        samples = CrowdDataset(self.args.data / SETS[name], split).samples
+        whole = split == "test" and name in ("A", "B")
+        return evenly([s for s in samples if s.ignore is None], None if whole else self.args.limit)
 
-    def scores(self) -> None:
-        """The counts' errors, and precision / recall / F1 of `points()`."""
-        figure, rows = Figure((8, 3.8), layout="tight"), []
-        for axes, (part, samples) in zip(figure.subplots(1, 2), self.parts.items()):
-            counts, true, found, hits, scales = [], true_counts(samples), 0, np.zeros(len(RADII)), []
-            for sample, result in zip(samples, tchnet.predict_many(self.model, [s.path for s in samples])):
-                assert sample.points is not None
-                counts.append(result.count)
-                scales.append(result.scale)
-                found += len(points := result.points())
-                hits += [metrics.matches(points, sample.points, radius) for radius in RADII]
-            errors = [
-                f"{metrics.mae(counts, true):.2f}",
-                f"{metrics.rmse(counts, true):.1f}",
-                f"{metrics.nae(counts, true):.3f}",
-            ]
-            located = [f"{n / found:.2f} / {n / true.sum():.2f} / {2 * n / (found + true.sum()):.2f}" for n in hits]
-            rows.append([part, *errors, f"{np.mean(np.array(scales) != 1):.0%}", *located])
-            axes.axline((1, 1), (2, 2), color="grey", linewidth=0.8)
-            axes.loglog(true, counts, ".", markersize=4)
-            axes.set(title=f"Part {part}, {self.args.split}", xlabel="true count", ylabel="predicted count")
-            axes.set(xlim=(limits := (true.min() / 1.5, true.max() * 1.5)), ylim=limits)
-        table(["part", "MAE", "RMSE", "NAE", "rescaled", *(f"points within {radius} px" for radius in RADII)], rows)
-        if self.args.plot:
-            figure.savefig(self.args.plot, dpi=90)
+    def _count(self, sample: Sample, change: Change | None = None) -> float:
+        picture = load_image(sample.path)
+        return tchnet.predict(self.model, change(picture) if change else picture, scale=self.args.scale).count
 
-    def scale(self) -> None:
-        """Part B enlarged 3.6×, and in 4×4 mosaics."""
-        samples = self.parts["B"]
-        native, true = self.counts(samples), true_counts(samples)
-        before, after = metrics.mae(native, true), metrics.mae(self.counts(samples, CHANGES["scale 3.6"]), true)
-        print(f"Enlarged 3.6×: MAE {after:.2f}, which is {after / before:.2f}× the native {before:.2f}")
-        ratios = []
-        for first in range(0, len(samples) - 15, 16):
+    def pairs(self, name: str) -> np.ndarray:
+        """The predicted counts, and the true ones."""
+        return np.array([(self.count(sample), sample.count) for sample in self.samples(name)]).T
+
+    def table(self) -> None:
+        mae = {name: metrics.mae(*self.pairs(name)) for name in ("A", "B", "brt", "scut_A", "scut_B")}
+        coco, empty, dense = self.pairs("COCO"), self.pairs("ade")[0], self.pairs("ucf")
+        turn = partial(Image.Image.rotate, angle=90, expand=True)
+        some = [sample for name in mae for sample in evenly(self.samples(name), 10)]
+        changes = [abs(self.count(sample, turn) - self.count(sample)) / max(1, self.count(sample)) for sample in some]
+        figures = [
+            [mae["A"], mae["B"]],
+            [mae["brt"]],
+            [mae["scut_A"], mae["scut_B"]],
+            [100 * np.mean(coco[0].round() != coco[1])],
+            [100 * np.mean(empty >= 0.5), empty.max()],
+            [np.sum(dense[0] < dense[1] / 4)],
+            [100 * np.median(changes)],
+        ]
+        for name, row in zip(ROWS, figures):
+            print(f"| {name} | {' / '.join(f'{value:.2f}' for value in row)} |")
+        print(f"| score | {development_score(figures):.3f} |")
+        for name in SETS:
+            predicted, true = self.pairs(name)
+            errors = f"MAE {metrics.mae(predicted, true):.2f}, RMSE {metrics.rmse(predicted, true):.2f}"
+            print(f"{name}: {len(true)} pictures, {errors}, bias {np.mean(predicted - true):+.2f}")
+
+    def stability(self) -> None:
+        """How far resizing by up to 2%, or cropping 3 px, spreads a count."""
+        some = [sample for name in SETS if name != "ade" for sample in evenly(self.samples(name), 5)]
+        counts = np.array([[self.count(sample, nudge) for nudge in NUDGES] for sample in some])
+        spread = np.ptp(counts, axis=1) / counts.max(1).clip(20)
+        print(f"Spread over {len(some)} pictures: median {np.median(spread):.1%}, worst {spread.max():.1%}")
+
+    def defects(self) -> None:
+        """Part B under each defect, and as 4×4 mosaics."""
+        some = evenly(self.samples("B"), 32)
+        true = np.array([sample.count for sample in some])
+        for name, change in DEFECTS.items():
+            counts = np.array([self.count(sample, change) for sample in some])
+            print(f"| {name} | MAE {metrics.mae(counts, true):.1f} | total {counts.sum() / true.sum() - 1:+.0%} |")
+        for part in (some[::2], some[1::2]):
             mosaic = Image.new("RGB", (4096, 3072))
-            for i, sample in enumerate(samples[first : first + 16]):
+            for i, sample in enumerate(part):
                 mosaic.paste(load_image(sample.path), (i % 4 * 1024, i // 4 * 768))
-            ratios.append(tchnet.predict(self.model, mosaic).count / native[first : first + 16].sum() - 1)
-        print(f"{len(ratios)} mosaics: from {min(ratios):+.1%} to {max(ratios):+.1%} of the sum of their parts\n")
+            print(
+                f"Mosaic: {tchnet.predict(self.model, mosaic).count / sum(map(self.count, part)) - 1:+.1%} of its parts"
+            )
 
-    def cameras(self) -> None:
-        """MAE, and the change in the total count, under each defect."""
-        rows = []
-        for name, change in CHANGES.items():
-            rows.append([name])
-            for samples in (part[:: self.args.every] for part in self.parts.values()):
-                counts, true = self.counts(samples, change), true_counts(samples)
-                rows[-1] += [f"{metrics.mae(counts, true):.1f}", f"{counts.sum() / true.sum() - 1:+.0%}"]
-        table(["change", "A: MAE", "A: bias", "B: MAE", "B: bias"], rows)
+    def points(self) -> None:
+        """The F1 of `points()`, one to one within a radius."""
+        for name in "AB":
+            pairs = [(tchnet.predict(self.model, s.path).points(), s.points) for s in evenly(self.samples(name), 32)]
+            total = sum(len(found) + len(true) for found, true in pairs)
+            for radius in (8, 16):
+                print(f"Part {name}, {radius} px: F1 {2 * sum(metrics.matches(*p, radius) for p in pairs) / total:.2f}")
 
 
-def main() -> None:
-    parts = ["scores", "scale", "cameras"]
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model")
-    parser.add_argument("--data", type=Path, required=True, help="the ShanghaiTech folder")
-    parser.add_argument("--split", choices=("val", "test"), default="test")
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument(
-        "--every", type=int, default=1, metavar="N", help="use every Nth picture for the cameras' table"
-    )
-    parser.add_argument("--plot", type=Path, help="save predicted against true counts here")
-    report = Report(parser.parse_args())
-    for part in report.args.only:
-        getattr(report, part)()
+def parser() -> argparse.ArgumentParser:
+    result = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    result.add_argument("name", metavar="MODEL")
+    result.add_argument("--data", type=Path, required=True)
+    result.add_argument("--split", choices=("val", "test"), default="val")
+    result.add_argument("--limit", type=int, help="evenly spaced pictures a set; ShanghaiTech's test sets stay whole")
+    result.add_argument("--only", nargs="+", choices=("table", "stability", "defects", "points"), default=["table"])
+    add_model_arguments(result)
+    return result
 
 
 if __name__ == "__main__":
-    main()
+    report = Report(parser().parse_args())
+    for part in report.args.only:
+        getattr(report, part)()

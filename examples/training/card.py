@@ -6,8 +6,8 @@ from dataclasses import asdict
 from pathlib import PurePath
 from typing import Any
 
-from crops import Source
-from recipe import Recipe
+from .data import Source
+from .recipe import Recipe
 
 
 def describe_run(recipe: Recipe, sources: Sequence[Source], scores: dict[str, Any], step: int, compute: str) -> str:

@@ -1,0 +1,158 @@
+"""Adapt a model to your own pictures. This file needs only `pip install "tchnet[train]"`, and may be copied anywhere.
+
+    python finetune.py --data FOLDER --out FOLDER [--model tchnet_dino] [--minutes 10]
+
+The labels are points, boxes or counts, in any format that CrowdDataset reads. A "val" split is held out, or else
+every fifth picture. A "test" split is never opened.
+"""
+
+import argparse
+import copy
+import math
+import sys
+import time
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+from tqdm import tqdm
+
+import tchnet
+from tchnet.datasets import CrowdDataset, collate, list_splits
+
+CROP, BATCH = 256, 4
+
+
+class Examples:
+    """Random training examples, each at about the scale at which the model counts its picture."""
+
+    def __init__(self, model: Any, dataset: CrowdDataset, indices: list[int]) -> None:
+        self.model, self.dataset, self.indices = model, dataset, indices
+        self.side = model.tile_size or CROP
+        self.load = lru_cache(200)(self._load)
+        self.crop = tchnet.transforms.RandomHeadCrop(self.side, head_share=0.6)
+        self.augment = v2.Compose([v2.RandomHorizontalFlip(), v2.ColorJitter(0.2, 0.2, 0.2)])
+
+    def _load(self, index: int) -> tuple[Tensor, Any, float]:
+        image, label = self.dataset[index]
+        return (image * 255).round().byte(), label, tchnet.predict(self.model, image).scale
+
+    def draw(self) -> tuple[Tensor, Any]:
+        """A crop with its points; or a whole picture with its count."""
+        image, label, scale = self.load(self.indices[int(torch.randint(len(self.indices), ()))])
+        scale *= math.exp(0.4 * (float(torch.rand(())) - 0.5))
+        resize = v2.Resize([max(1, round(side * scale)) for side in image.shape[1:]])
+        if not isinstance(label, Tensor):
+            return self.augment(resize(image)) / 255, label
+        points = tv_tensors.KeyPoints(label, canvas_size=tuple(image.shape[1:]))
+        image, points = self.augment(*self.crop(*resize(image, points)))
+        return image / 255, points.as_subclass(Tensor)
+
+
+def texture(side: int) -> Tensor:
+    """A random mottled picture. With it among the examples, the model does not learn that any texture is a crowd."""
+    noise = torch.zeros(1, 3, side, side)
+    for cells in (3, 8, 20, 50, 120):
+        noise += F.interpolate(torch.randn(1, 3, cells, cells), (side, side), mode="bicubic") * torch.rand(()) ** 2
+    colours = 2 * torch.randn(1, 3) + 0.6 * torch.randn(3, 3)
+    return F.conv2d(noise, colours[..., None, None])[0].sigmoid()
+
+
+def loss_of_step(model: Any, source: Examples, device: torch.device) -> Tensor:
+    examples = [source.draw()]
+    empty = [(texture(source.side), torch.empty(0, 2))] if torch.rand(()) < 0.3 else []
+    if not isinstance(examples[0][1], Tensor):
+        (image, count), side = examples[0], model.tile_size or model.max_tile or 4096
+        tiles = [tile for row in image.to(device).split(side, 1) for tile in row.split(side, 2)]
+        error = (sum(model(tile[None]).sum() for tile in tiles) - count).abs()
+        return error + sum(model(picture[None].to(device)).sum() for picture, _ in empty)
+    while len(examples) < BATCH:
+        examples += [example for example in [source.draw()] if isinstance(example[1], Tensor)]
+    images, points = collate(examples + empty)
+    density = model(images.to(device, memory_format=torch.channels_last))
+    dm_count = tchnet.losses.DMCountLoss(ot_weight=0.03, reduction="mean")
+    return dm_count(density, points) + tchnet.losses.PoissonLoss()(density, points)
+
+
+def train(start: Any, source: Examples, minutes: float, lr: float, device: torch.device) -> nn.Module:
+    """A tuned copy. It stays in eval mode, since a few pictures would spoil BatchNorm's statistics."""
+    model = copy.deepcopy(start).to(memory_format=torch.channels_last)
+    body = list(model.backbone.parameters())
+    for parameter in body[: len(body) // 4] if not model.max_tile else model.backbone.net.model.parameters():
+        parameter.requires_grad_(False)  # the first layers, or all of a ViT, are general and cost the most
+    optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], lr, weight_decay=0, fused=True)
+    began, progress = time.monotonic(), 0.0
+    with tqdm(total=100, desc="training", bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar:
+        while progress < 1:
+            optimizer.param_groups[0]["lr"] = lr * min(0.05 + 10 * progress, 1 - progress)
+            loss_of_step(model, source, device).backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 30, error_if_nonfinite=True)
+            optimizer.step()
+            optimizer.zero_grad()
+            progress = min(1, (time.monotonic() - began) / (60 * minutes))
+            bar.update(int(100 * progress) - bar.n)
+    return model
+
+
+def finetune(args: argparse.Namespace) -> None:
+    if args.out.exists() and any(args.out.iterdir()):
+        raise ValueError(f"{args.out} is not empty. Name a new folder.")
+    options: dict[str, Any] = {"boxes": args.boxes, "skip_unlabelled": args.skip_unlabelled}
+    dataset = CrowdDataset(args.data, "train", **options)
+    indices = list(range(len(dataset)))
+    if "val" in list_splits(args.data):
+        held_out = CrowdDataset(args.data, "val", **options).samples
+    else:
+        held_out, indices = dataset.samples[2::5], [i for i in indices if i % 5 != 2]
+    if not held_out or not indices:
+        raise ValueError(f"{args.data} has {len(dataset)} labelled pictures. Label at least three; twenty is better.")
+
+    torch.manual_seed(0)
+    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    start = tchnet.models.load_model(args.model).to(device)
+    before = tchnet.evaluate(start, held_out)["mae"]
+    print(f"MAE before: {before:.2f}, on {len(held_out)} held-out pictures; training on {len(indices)}", flush=True)
+    model: Any = train(start, Examples(start, dataset, indices), args.minutes, args.lr, device)
+    for _ in range(3):  # step back towards the start, until the model is no worse than it
+        if (after := tchnet.evaluate(model, held_out)["mae"]) <= before:
+            break
+        with torch.no_grad():
+            for tuned, original in zip(model.parameters(), start.parameters()):
+                tuned.lerp_(original, 0.5)
+    else:
+        print("Training did not help on the held-out pictures, so the starting model is saved unchanged.")
+        model, after = start, before
+    details = (
+        f"Fine-tuned on {len(indices)} pictures. MAE on {len(held_out)} others: {before:.2f} before, {after:.2f} after."
+    )
+    model.save_pretrained(args.out, details=details)
+    print(f"MAE after: {after:.2f}. Use it with: tchnet count --model {args.out} PICTURES")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True, help="pictures and their labels")
+    parser.add_argument("--out", type=Path, required=True, help="a new folder for the model")
+    parser.add_argument("--model", default="tchnet_mobile", help="a registry name, a folder or a Hub repo")
+    parser.add_argument("--minutes", type=float, default=3, help="how long to train (default: 3)")
+    parser.add_argument("--lr", type=float, default=2e-4)
+    parser.add_argument(
+        "--boxes", choices=("heads", "bodies"), help="what the labels' boxes are, where that is unclear"
+    )
+    parser.add_argument("--skip-unlabelled", action="store_true", help="leave out the pictures that have no label")
+    args = parser.parse_args()
+    if not args.minutes > 0:
+        parser.error("--minutes must be positive.")
+    try:
+        finetune(args)
+    except (OSError, ValueError, ImportError, RuntimeError) as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

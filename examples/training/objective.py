@@ -1,0 +1,122 @@
+"""The model together with everything that only training needs."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+import tchnet
+from tchnet import losses
+from tchnet.deploy import has_bfloat16
+from tchnet.layers.basic import FILL, STRIDE, cut_squares
+from tchnet.models import CrowdCounter
+
+from .data import Batch
+from .recipe import Recipe
+
+_LOSSES: dict[str, Any] = {"dm_count": losses.DMCountLoss, "cctrans": losses.CCTransLoss, "count": losses.CountLoss}
+
+
+class Objective(nn.Module):
+    """Maps a batch to its loss. This is the module that DDP wraps, so every step, PMLP's too, goes through it."""
+
+    def __init__(self, model: CrowdCounter, recipe: Recipe, device: torch.device) -> None:
+        super().__init__()
+        self.model, self.recipe = model, recipe
+        self.loss, self.poisson = _LOSSES[recipe.loss](**recipe.loss_args), losses.PoissonLoss()
+        if recipe.pmlp != "off":
+            self.pmlp = losses.PMLP(model.stage_channels, weight=recipe.pmlp_weight)
+        self.teachers: list[Any] = []  # a list keeps the teacher out of the parameters and the checkpoints
+        if recipe.teacher_feature_weight:
+            self.teachers.append(tchnet.optimize(tchnet.load_model(recipe.teacher).to(device)))
+            pairs = zip(model.stage_channels, self.teachers[0].stage_channels)
+            self.adapters = nn.ModuleList(nn.Conv2d(own, taught, 1) for own, taught in pairs)
+        if device.type == "cpu" and recipe.precision != "no" and has_bfloat16(device):
+            _avoid_slow_bfloat16(model)
+        self.run: Callable[..., Any] = (
+            torch.compile(self._run, dynamic=False, mode=recipe.compile) if recipe.compile else self._run
+        )
+
+    def forward(self, batch: Batch, stage: int | None = None) -> Tensor:
+        """The loss of the whole network, or of one PMLP stage."""
+        recipe, device = self.recipe, self.model.head.weight.device
+        images, labelled, taught = (x.to(device) for x in (batch.images, batch.labelled, batch.taught))
+        images = images.contiguous(memory_format=torch.channels_last)
+        if recipe.loss == "count":
+            return self.loss(self._whole_pictures(images), batch.heads)
+        points = [heads[:, :2] for heads in batch.heads]
+        if stage is not None:
+            return self.pmlp(stage, self.model(images, stage=stage), points)
+        features, (density, *sizes), loss = self.run(images)
+        if recipe.balance:  # it scales the gradient, and so serves every term
+            weight = (1 + density.new_tensor([len(heads) for heads in points]) / recipe.balance).rsqrt()
+            density = density.detach().lerp(density, weight.view(-1, 1, 1, 1))
+        loss = loss + self.loss(density * labelled, points)
+        known, people = density if recipe.teacher else density * labelled, losses.dot_map(points, density) + taught
+        loss = loss + recipe.poisson_weight * self.poisson(known, people)
+        loss = loss + recipe.background_weight * background_error(known, people)
+        if sizes:
+            loss = loss + recipe.size_weight * size_error(sizes[0], batch.heads)
+        if recipe.pmlp == "summed":
+            loss = loss + sum(self.pmlp(stage, level, points) for stage, level in zip(self.pmlp.stages, features))
+        return loss
+
+    def _run(self, images: Tensor) -> tuple[list[Tensor], list[Tensor], Tensor]:
+        """The networks' part of a step, whose shapes are fixed: the features, the maps, and the distillation loss."""
+        model = self.model
+        features, loss = model.forward_features(images), images.new_zeros(())
+        for teacher in self.teachers:
+            for adapter, level, target in zip(self.adapters, features, teacher.forward_features(images)):
+                target = F.batch_norm(target.float(), None, None, training=True)  # or a few large channels dominate
+                loss = loss + self.recipe.teacher_feature_weight * F.mse_loss(adapter(level).float(), target) / 3
+        return (
+            features,
+            model.forward_heads(features, images.shape[2:], *filter(None, (model.head, model.size_head))),
+            loss,
+        )
+
+    def _whole_pictures(self, images: Tensor) -> Tensor:
+        """Each picture's density; in tiles, for a model that is run in tiles."""
+        if not (tile := self.model.tile_size or self.model.max_tile):
+            return self.model(images)
+        tiles = cut_squares(images, tile, FILL).flatten(0, 2)
+        return self.model(tiles).reshape(len(images), 1, -1, tile // STRIDE)
+
+
+def background_error(density: Tensor, people: Tensor) -> Tensor:
+    """The square root of the density away from all heads.
+
+    The other terms ask for the expected count, which gives a little of a person to anything like a head, and over an
+    empty scene that adds up. The root presses hardest on what is faint.
+    """
+    away = F.avg_pool2d(people, 5, 1, 2, divisor_override=1) < 0.2
+    return ((density.float() * away + 1e-4).sqrt() - 0.01).sum() / len(density)
+
+
+def size_error(sizes: Tensor, heads: list[Tensor]) -> Tensor:
+    """The mean error of the logarithm of head size, at random places on each head whose size is known."""
+    total = sizes.sum() * 0
+    for predicted, known in zip(sizes.log(), (marks[~marks[:, 2].isnan()].repeat(4, 1) for marks in heads)):
+        if len(known):
+            places = known[:, :2] + (torch.rand(len(known), 2) - 0.5) * (known[:, 2:] / 2 + STRIDE)
+            x, y = (places // STRIDE).long().clamp(0, sizes.shape[-1] - 1).T
+            total = total + F.l1_loss(predicted[0, y, x], known[:, 2].clamp_min(1).log().to(sizes.device))
+    return total / len(sizes)
+
+
+def _avoid_slow_bfloat16(model: nn.Module) -> None:
+    """A CPU's bfloat16 gradients are slow for fused attention and depthwise convolutions, and can be NaN if dilated."""
+    module: Any
+    for module in model.modules():
+        if hasattr(module, "fused_attn"):
+            module.fused_attn = False
+        if isinstance(module, nn.Conv2d) and max(module.groups, *module.dilation) > 1 and module.weight.requires_grad:
+            module.forward = partial(_in_float32, module.forward)  # type: ignore[method-assign]
+
+
+def _in_float32(forward: Any, x: Tensor) -> Tensor:
+    with torch.autocast("cpu", enabled=False):
+        return forward(x.float()).to(x.dtype)
