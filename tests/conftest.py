@@ -3,10 +3,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import SAMPLE
 
 import tchnet
-from tchnet.images import load_image
+from helpers import SAMPLE, Brightness
+from tchnet import cli
+from tchnet.io.images import load_image
 
 
 @pytest.fixture(autouse=True)
@@ -24,24 +25,29 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def part_a(shared):
-    return shared / "data/ShanghaiTech/part_A_final"
+def crowd_crops():
+    """Four 96 px crops of dark heads on a mottled ground, with their points."""
+    generator = torch.Generator().manual_seed(0)
+    images = 0.6 + 0.3 * torch.rand(4, 3, 96, 96, generator=generator)
+    targets = [3 + torch.rand(n, 2, generator=generator) * 90 for n in (12, 30, 45, 70)]
+    for image, points in zip(images, targets):
+        for x, y in points.long():
+            image[:, y - 2 : y + 3, x - 2 : x + 3] = 0.1
+    return images, targets
 
 
-@pytest.fixture(scope="session")
-def part_b(shared):
-    return shared / "data/ShanghaiTech/part_B_final"
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """The command line, in an empty folder. It returns the status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *args: (cli.main([str(arg) for arg in args]), *capsys.readouterr())
 
 
-@pytest.fixture(scope="session")
-def real_crops(part_a):
-    """Four 96 px crops from the thick of a crowd, with their heads."""
-    dataset, images, targets = tchnet.datasets.CrowdDataset(part_a, "train"), [], []
-    for image, points in (dataset[i] for i in range(1, 5)):
-        left, top = corner = (points.median(0).values - 48).clamp_min(0).long()
-        images.append(image[:, top : top + 96, left : left + 96])
-        targets.append(points - corner)
-    return torch.stack(images), targets
+@pytest.fixture
+def known(monkeypatch):
+    """The commands count with `Brightness`."""
+    for command in (cli.count, cli.evaluate, cli.label):
+        monkeypatch.setattr(command, "open_model", lambda *_: Brightness())
 
 
 @pytest.fixture(scope="session")

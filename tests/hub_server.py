@@ -46,9 +46,12 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         match = re.match(r"/(.+)/resolve/[^/]+/(.+)", self.path)
+        self.server.requests.append(self.path)
         content = match and self.server.repos.get(match[1], {"files": {}})["files"].get(match[2])
         if not content:
-            return self.reply({}, 404, X_Error_Code="RepoNotFound")
+            return self.reply(
+                {}, 404, X_Error_Code="EntryNotFound" if match and match[1] in self.server.repos else "RepoNotFound"
+            )
         self.reply(content, ETag=f'"{hashlib.sha1(content).hexdigest()}"', X_Repo_Commit=COMMIT)
 
     do_HEAD = do_GET
@@ -56,14 +59,14 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def local_hub(home):
-    """Yield the repos, and an environment in which the real client talks to this server alone."""
+    """Yield the server, and an environment in which the real client talks to this server alone."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.repos, server.url = {}, f"http://127.0.0.1:{server.server_port}"
+    server.repos, server.requests, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
     threading.Thread(target=server.serve_forever, daemon=True).start()
     environment = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
     environment |= {"HF_ENDPOINT": server.url, "HF_HOME": str(home), "HF_TOKEN": "test", "HF_HUB_DISABLE_XET": "1"}
     try:
-        yield server.repos, environment | {"NO_PROXY": "127.0.0.1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+        yield server, environment | {"NO_PROXY": "127.0.0.1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     finally:
         server.shutdown()
         server.server_close()

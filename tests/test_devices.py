@@ -1,12 +1,10 @@
 """A GPU gives the CPU's answers."""
 
-import copy
-
 import pytest
 import torch
-from helpers import SAMPLE
 
 import tchnet
+from helpers import SAMPLE
 from tchnet import cli, losses
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -17,7 +15,7 @@ def test_counts(name, photo, capsys):
     model = tchnet.load_model(name)
     expected = tchnet.predict(model, photo).count
     model = model.cuda()
-    for variant in (model, tchnet.optimize(model), tchnet.optimize(model).half(), copy.deepcopy(model).half()):
+    for variant in (model, tchnet.optimize(model)):
         assert tchnet.predict(variant, photo).count == pytest.approx(expected, rel=0.02)
     assert cli.main(["count", str(SAMPLE), "--model", name]) == 0
     assert float(capsys.readouterr().out.split()[-1]) == pytest.approx(expected, abs=0.2, rel=0.01)

@@ -1,22 +1,11 @@
-import json
-
 import numpy as np
 import pytest
-from helpers import write_picture, write_scene
 from PIL import Image
-from scipy.io import savemat
 
+from helpers import write, write_picture, write_scene
 from tchnet.datasets import CrowdDataset
 
 HEADS = [[16.0, 12.0], [32.5, 24.0], [80.0, -6.0]]  # the last is outside the 64×48 picture
-
-
-def write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix == ".mat":
-        savemat(path, content)
-    else:
-        path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
 
 
 def shanghai(root, name, heads):
@@ -51,12 +40,25 @@ def cvat(root, name, heads):
 def label_studio(root, name, heads):
     size = {"type": "keypointlabels", "original_width": 64, "original_height": 48}
     result = [size | {"value": {"x": x / 0.64, "y": y / 0.48}} for x, y in heads] + [{"type": "choices"}]
-    result.append(size | {"type": "rectanglelabels", "value": {"x": 1, "y": 1, "width": 9, "height": 9}})
     annotations = [{"result": [], "was_cancelled": True}, {"result": result}]
     write(root / f"{name}.json", [{"data": {"img": f"/data/upload/3/0a1b2c3d-{name}.jpg"}, "annotations": annotations}])
 
 
-FORMATS = [shanghai, qnrf, jhu, labelme, cvat, label_studio]
+def brt(root, name, heads):
+    write(root / f"ground_truth/{name}.mat", {"loc": np.array(heads)})
+
+
+def npy(root, name, heads):
+    np.save(root / f"images/{name}.npy", np.array(heads))
+
+
+def json_min(root, name, heads):
+    size = {"original_width": 64, "original_height": 48, "keypointlabels": ["head"]}
+    regions = [size | {"x": x / 0.64, "y": y / 0.48, "width": 0.3} for x, y in heads]
+    write(root / f"{name}.json", [{"img": f"/data/upload/1/0a1b2c3d-{name}.jpg", "annotation_id": 1, "kp": regions}])
+
+
+FORMATS = [shanghai, qnrf, jhu, labelme, cvat, label_studio, brt, npy, json_min]
 
 
 def build(root, writer):
@@ -179,3 +181,26 @@ def test_other_shapes_alone_are_not_taken_for_nobody(tmp_path, writer):
     writer(tmp_path, "a", [])
     with pytest.raises(ValueError, match="no label has a point"):
         CrowdDataset(tmp_path)
+
+
+def test_malls_one_file(tmp_path):
+    frames = np.empty((1, 2), object)
+    frames[0] = [{"loc": np.array(HEADS)}, {"loc": np.empty((0, 2))}]
+    write(tmp_path / "mall_gt.mat", {"frame": frames})
+    write(tmp_path / "perspective_roi.mat", {"pMapN": np.ones((4, 4))})
+    for number in (1, 2):
+        write_picture(tmp_path / f"frames/seq_{number:06}.jpg")
+    check(CrowdDataset(tmp_path))
+
+
+def test_two_folders_of_one_split_are_both_read(tmp_path):
+    for folder in ("train", "train_data"):
+        build(tmp_path / folder, qnrf)
+    assert len(CrowdDataset(tmp_path, "train")) == 4
+
+
+def test_a_half_labelled_folder(tmp_path):
+    write_picture(build(tmp_path, labelme) / "images/later.jpg")
+    with pytest.raises(ValueError, match=r"1 of 3 pictures lack one.*skip_unlabelled"):
+        CrowdDataset(tmp_path)
+    check(CrowdDataset(tmp_path, skip_unlabelled=True))

@@ -1,6 +1,6 @@
 import pytest
-from helpers import write_picture
 
+from helpers import write_picture
 from tchnet.datasets import CrowdDataset
 
 

@@ -1,19 +1,15 @@
 import json
-import os
-import re
 import signal
 import socket
-import subprocess
-import sys
 
 import pytest
 import torch
-from helpers import ROOT, SMALL_CMT, write_cutouts, write_scene
 from safetensors.torch import load_file
 
 import tchnet
-from recipe import load_recipe
-from train import Trainer
+from helpers import ROOT, SMALL_CMT, SMALL_TWINS, python, small_vit, write, write_picture, write_scene
+from train import Trainer, main
+from training.recipe import load_recipe
 
 RECIPES = ROOT / "examples/recipes"
 SMALL = """
@@ -23,10 +19,9 @@ model_args.branch_width = 4
 model_args.backbone_args = { stem_width = 4, widths = [8, 8, 8, 8], depths = [1, 1, 1, 1] }
 crop = 64
 batch_size = 2
-scales = [0.8, 1.2]
-colour = 0.2
+data.".".scales = [0.8, 1.2]
 degrade = 0.3
-paste_share = 0.3
+turn_share = 0.3
 pmlp = "stepwise"
 holdout = 3
 steps = 9
@@ -39,7 +34,6 @@ step = train.Trainer.train_step
 train.Trainer.train_step = lambda t, *a: os.kill(os.getpid(), signal.SIGKILL) if t.step == 5 else step(t, *a)
 train.main()
 """
-plain_and_mined = pytest.mark.parametrize("more", ["", "mined = 1\nfreeze_norm_after = 0"], ids=["plain", "mined"])
 
 
 @pytest.fixture(autouse=True)
@@ -61,21 +55,9 @@ def small(tmp_path):
     return tmp_path / "small.toml", tmp_path / "data"
 
 
-def python(*args):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "examples"), *sys.path])}
-    return subprocess.run(
-        [sys.executable, *map(str, args)], env=environment, capture_output=True, text=True, timeout=200
-    )
-
-
-@plain_and_mined
-def test_a_killed_run_resumes_to_the_same_weights(small, tmp_path, more):
+def test_a_killed_run_resumes_to_the_same_weights(small, tmp_path):
     (path, data), broken, whole = small, tmp_path / "broken", tmp_path / "whole"
-    path.write_text(SMALL + more)
     assert python("-c", KILL_IN_STEP_6, path, "--data", data, "--out", broken).returncode == -signal.SIGKILL
-    state = torch.load(broken / "checkpoint.pt")
-    del state["identity"]["turn_share"]  # as if the setting were newer than the run
-    torch.save(state, broken / "checkpoint.pt")
     resumed, unbroken = Trainer(load_recipe(path), data, broken), Trainer(load_recipe(path), data, whole)
     assert resumed.step == 4
     resumed.fit()
@@ -86,17 +68,18 @@ def test_a_killed_run_resumes_to_the_same_weights(small, tmp_path, more):
     assert "| data | 7 | 3 |" in card and str(tmp_path) not in card and any((whole / "logs").iterdir())
     with pytest.raises(ValueError, match="other lr"):
         Trainer(load_recipe(path, ["lr=0.5"]), data, whole)
+    (labels := data / "train/labels.csv").write_text(labels.read_text() + "\n1.png,5,5")
+    with pytest.raises(ValueError, match="other pictures or labels"):
+        Trainer(load_recipe(path), data, whole)
     (whole / "checkpoint.pt").unlink()
     with pytest.raises(ValueError, match="already holds a model"):
         Trainer(load_recipe(path), data, whole)
 
 
-@plain_and_mined
-def test_two_processes_validate_each_picture_once(small, tmp_path, more):
+def test_two_processes_validate_each_picture_once(small, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     launch = ["-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", port]
-    small[0].write_text(SMALL + more)
     done = python(*launch, ROOT / "examples/train.py", small[0], "--data", small[1], "--out", tmp_path / "out")
     assert done.returncode == 0, done.stderr
     rows = json.loads((tmp_path / "out/validation.json").read_text())["data"]["pictures"]
@@ -106,15 +89,29 @@ def test_two_processes_validate_each_picture_once(small, tmp_path, more):
     )
 
 
-def test_validation_pictures_stay_out_until_they_rejoin(small, tmp_path):
-    trainer = Trainer(load_recipe(small[0], ["rejoin_after=0.5", "pmlp=summed", "steps=4"]), small[1], tmp_path / "out")
+def test_settings_are_typed(small):
+    assert load_recipe(small[0], ["save_half=False"]).save_half is False
+    for setting in ("save_half=no", "steps=1.5", "pmlp=sometimes", "stpes=1"):
+        with pytest.raises(ValueError, match=setting.partition("=")[0]):
+            load_recipe(small[0], [setting])
 
-    def unused():
-        return [sample.count for sample, share in zip(trainer.crops.samples, trainer.crops.shares) if not share]
 
-    assert unused() == [2, 5, 8]
+def test_a_run_that_diverges_keeps_its_last_good_checkpoint(small, tmp_path):
+    trainer = Trainer(load_recipe(small[0]), small[1], tmp_path / "out")
+    trainer.objective.loss.register_forward_hook(lambda _, __, loss: loss * torch.nan if trainer.step > 2 else loss)
+    with pytest.raises(FloatingPointError):
+        trainer.fit()
+    state = torch.load(tmp_path / "out/checkpoint.pt")
+    assert state["clock"][0] == 2 and all(value.isfinite().all() for value in state["objective"].values())
+
+
+def test_a_frozen_vit_runs_once_for_each_batch_of_an_epoch(small, tmp_path):
+    small_vit().save_pretrained(tmp_path / "vit")
+    settings = [f"weights={tmp_path / 'vit'}", "model_args={}", 'frozen=["net.model"]', "epoch=3", "pmlp=off"]
+    trainer, calls = Trainer(load_recipe(small[0], settings), small[1], tmp_path / "out"), []
+    trainer.objective.model.backbone.net.model.patch_embed.register_forward_hook(lambda *_: calls.append(trainer.step))
     trainer.fit()
-    assert unused() == [] and "step 2," in (tmp_path / "out/held_out/README.md").read_text()
+    assert calls == [0, 1, 2] and trainer.step == 9
 
 
 def test_frozen_parameters_stay_as_they_were(small, tmp_path):
@@ -129,38 +126,41 @@ def test_frozen_parameters_stay_as_they_were(small, tmp_path):
         Trainer(load_recipe(small[0], ['frozen=["stme"]']), small[1], tmp_path / "other")
 
 
-ALL = sorted(path for path in RECIPES.rglob("*.toml") if path.stem not in ("released", "tchnet", "cctrans"))
+@pytest.fixture
+def released_data(tmp_path):
+    """A few pictures in the place of each set, with an ignore region."""
+    marks = [{"bbox": [9, 9, 9, 9]}, {"bbox": [30, 0, 30, 40], "iscrowd": 1}]
+    content = {"categories": [{"id": 1, "name": "head"}], "images": [{"id": 0, "file_name": "a.png"}]}
+    for name in load_recipe(RECIPES / "released.toml").data:
+        write_picture(tmp_path / "data" / name / "a.png")
+        write(
+            tmp_path / "data" / name / "l.json",
+            content | {"annotations": [m | {"image_id": 0, "category_id": 1} for m in marks]},
+        )
+    return tmp_path / "data"
 
 
-@pytest.mark.parametrize("path", ALL, ids=lambda path: path.stem)
-def test_every_recipe_takes_steps(path, tmp_path, shared):
-    """On a few real pictures, with the recipe's own loss and schedule but a narrow backbone and small crops."""
-    part = "UCF_CC_50" if "ucf" in path.stem else f"ShanghaiTech/part_{'B' if 'shb' in path.stem else 'A'}_final"
-    recipe = load_recipe(path, ["steps=2", "minutes=0", "batch_size=2", "crop=64", "max_side=128", "compile=''"])
-    for name in recipe.data:
-        (tmp_path / name).mkdir(parents=True, exist_ok=True)
-        for sample in tchnet.datasets.CrowdDataset(shared / "data" / part, "train").samples[:3]:
-            for file in (sample.path, sample.origin):
-                (tmp_path / name / file.name).symlink_to(file)
-    narrow = {
-        "cctrans_large": {"depths": [1, 1, 1, 1], "embed_dims": [8, 16, 32, 64]},
-        "tchnet_base": SMALL_CMT,
-        "tchnet_tiny": SMALL_CMT,
-    }
-    recipe.model_args |= {"pretrained_backbone": False, "tile_size": 64}
-    if "backbone" not in recipe.model_args:
-        recipe.model_args["backbone_args"] = narrow.get(recipe.model, {})
-    recipe.teacher, recipe.workers, recipe.auto_scale = (
-        recipe.teacher and "tchnet_mobile",
-        min(recipe.workers, 1),
-        False,
-    )
-    recipe.weights = re.sub(r"runs/(tchnet_[a-z]+).*", r"\1", recipe.weights)  # the bundled weights stand in
-    write_cutouts(tmp_path / "cutouts")
-    recipe.crop = 256 if recipe.weights == "tchnet_tiny" else recipe.crop
-    trainer = Trainer(recipe, tmp_path, tmp_path / ".out")
+QUICK = ["steps=2", "minutes=0", "batch_size=2", "crop=64", "max_side=128", "workers=0"]
+NARROW = {"tchnet_base": SMALL_CMT, "cctrans_large": SMALL_TWINS}
+
+
+@pytest.mark.parametrize("path", sorted(RECIPES.glob("papers/*_*.toml")), ids=lambda path: path.stem)
+def test_every_paper_recipe_takes_steps(path, tmp_path):
+    recipe = load_recipe(path, QUICK)
+    recipe.model_args = {"tile_size": 64, "backbone_args": NARROW[recipe.model], "branch_width": 4}
+    trainer = Trainer(recipe, write_scene(tmp_path / "data"), tmp_path / "out")
     before = trainer.objective.model.head.weight.clone()
     trainer.fit()
-    after = trainer.objective.model.head.weight
-    assert trainer.step == 2 and after.isfinite().all() and not torch.equal(after, before)
-    assert type(tchnet.load_model(tmp_path / ".out")) is type(trainer.average)
+    assert trainer.step == 2 and not torch.equal(tchnet.load_model(tmp_path / "out").head.weight, before)
+
+
+def test_the_gpu_recipes_run_in_turn(released_data, tmp_path):
+    small_vit(head_size=20).save_pretrained(tmp_path / "vit")
+    teacher = f'extends = "{RECIPES}/gpu/tchnet_dino.toml"\nweights = "{tmp_path}/vit"'
+    recipes = [write(tmp_path / "tchnet_dino.toml", teacher), *sorted(RECIPES.glob("gpu/*.toml"))[1:]]
+    main(
+        [*map(str, recipes), "--data", str(released_data), "--out", str(tmp_path / "out"), "--set", *QUICK, "crop=256"]
+    )
+    for name in ("tchnet_mobile", "tchnet_tiny"):
+        model = tchnet.load_model(tmp_path / "out" / name)
+        assert model.architecture == name and model.head_size and (tmp_path / "out" / name / "teacher.pt").exists()

@@ -1,8 +1,8 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import scramble_norms
 
+from helpers import scramble_norms
 from tchnet import MDC, MFAM, MSRM, PFA
 from tchnet.layers.cmt import resize_position_bias
 

@@ -1,3 +1,6 @@
+import math
+from statistics import NormalDist
+
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -104,3 +107,24 @@ def test_reductions_and_weak_supervision():
     smooth = losses.CountLoss(smooth=True)
     assert smooth(density, counts) == smooth(density, points) == smooth(density, counts.tolist())
     assert smooth(torch.ones(1, 1, 1, 1), torch.tensor([1.5])) == 0.125
+
+
+def test_cctrans_loss_by_hand():
+    """One head at (4,4) on a map of two cells, whose centres are 0 and 8 px from it."""
+    density, points = torch.tensor([[[[0.5, 1.5]]]]), [torch.tensor([[4.0, 4.0]])]
+    cdf = NormalDist(4, 15).cdf
+    near = (cdf(8) - cdf(0)) / (cdf(16) - cdf(0))
+    errors = torch.tensor([0.5 - near, 1.5 - (1 - near)])
+    assert losses.CCTransLoss(ot_weight=0)(density, points) == pytest.approx(1 + float(errors.square().sum()))
+    # All mass goes to the one head, so OT is 64·z₁/(z₀+z₁); the entropy adds 10·log(p) to each cell's potential.
+    potential = torch.tensor([10 * math.log(0.25), 64 + 10 * math.log(0.75)])
+    ot = (potential - potential @ torch.tensor([0.25, 0.75])) / 2
+    torch.testing.assert_close(gradient(losses.CCTransLoss(), density, points).flatten(), 1 + 0.01 * ot + 2 * errors)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_poisson_loss_is_least_at_the_truth(seed):
+    density, points, counts = random_case(seed)
+    loss, true = losses.PoissonLoss(), losses.dot_map(points, density)
+    assert loss(true, points) == pytest.approx(0, abs=1e-4) and loss(density, points) > 0
+    assert loss(2 * true, points) == pytest.approx(float(counts.mean()) * (1 - math.log(2)), rel=1e-4)

@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from helpers import SMALL_CMT
 
 import tchnet
+from helpers import SMALL_CMT, SMALL_TWINS
 from tchnet import losses
 
 
@@ -40,8 +40,8 @@ def test_pmlp_is_weighted_cross_entropy_of_occupied_cells():
     assert pmlp(3, torch.rand(1, 1, 1, 4), points).item() == pytest.approx(-0.5 * (p.log() + 3 * (1 - p).log()) / 4)
 
 
-def test_tchnet_base_runs_pmlp_and_the_full_loss(real_crops):
-    (images, points), model = real_crops, tchnet.create_model("tchnet_base")
+def test_tchnet_base_runs_pmlp_and_the_full_loss(crowd_crops):
+    (images, points), model = crowd_crops, tchnet.create_model("tchnet_base")
     pmlp = losses.PMLP(model.stage_channels)
     optimizer = torch.optim.AdamW([*model.parameters(), *pmlp.parameters()], 1e-5)
     for stage in pmlp.stages:
@@ -50,8 +50,11 @@ def test_tchnet_base_runs_pmlp_and_the_full_loss(real_crops):
     assert all(p.grad is not None and p.grad.isfinite().all() for p in model.parameters())
 
 
-def fit(name, loss, crops, steps, lr):
-    (images, points), model = crops, tchnet.create_model(name, tile_size=96, backbone_args={"drop_path_rate": 0.0})
+def fit(name, backbone_args, loss, crops, steps, lr):
+    (images, points), model = (
+        crops,
+        tchnet.create_model(name, tile_size=96, backbone_args=backbone_args | {"drop_path_rate": 0.0}),
+    )
     optimizer = torch.optim.AdamW(model.parameters(), lr, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     history = []
@@ -61,14 +64,14 @@ def fit(name, loss, crops, steps, lr):
     return history, model(images).detach()
 
 
-def test_tchnet_tiny_fits_real_crops(real_crops):
-    history, density = fit("tchnet_tiny", losses.DMCountLoss(), real_crops, 110, 3e-3)
-    target = losses.dot_map(real_crops[1], density)
+def test_tchnet_tiny_fits_a_few_crops(crowd_crops):
+    history, density = fit("tchnet_tiny", SMALL_CMT, losses.DMCountLoss(), crowd_crops, 110, 3e-3)
+    target = losses.dot_map(crowd_crops[1], density)
     assert (density - target).sum((1, 2, 3)).abs().sum() < 0.1 * target.sum()
     assert history[-1] < 0.5 * history[0]
 
 
 @pytest.mark.parametrize("loss", [losses.CCTransLoss(), losses.CountLoss(smooth=True)], ids=["full", "weak"])
-def test_cctrans_loss_falls_on_real_crops(real_crops, loss):
-    history, _ = fit("cctrans_small", loss, real_crops, 14, 3e-3)
+def test_cctrans_loss_falls(crowd_crops, loss):
+    history, _ = fit("cctrans_small", SMALL_TWINS, loss, crowd_crops, 14, 3e-3)
     assert history[-1] < 0.7 * history[0]

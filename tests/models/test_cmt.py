@@ -7,26 +7,45 @@ import threading
 import pytest
 import timm
 import torch
-from helpers import SMALL_CMT
 from safetensors.torch import load_file
 
 import tchnet
+from helpers import SMALL_CMT
 from tchnet.models import convert_cmt_checkpoint
 
 ORACLE = SMALL_CMT | {"img_size": 64, "head_width": 24, "num_classes": 10}
 
 
+AUTHORS_NAMES = {
+    "stem.0": "stem_conv1", "stem.2": "stem_norm1", "stem.3": "stem_conv2", "stem.5": "stem_norm2",
+    "stem.6": "stem_conv3", "stem.8": "stem_norm3", "pre_logits.0": "_fc", "pre_logits.1": "_bn",
+    "lpu.conv": "proj", "attn.reduce": "attn.sr", "ffn.expand": "mlp.conv1.0", "ffn.norm1": "mlp.conv1.2",
+    "ffn.local.conv": "mlp.proj", "ffn.norm2": "mlp.proj_bn", "ffn.project": "mlp.conv2.0", "ffn.norm3": "mlp.conv2.1",
+}  # fmt: skip
+STAGE_PARTS = {"position_bias": "relative_pos_{}", "embed": "patch_embed_{}.proj", "norm": "patch_embed_{}.norm"}
+
+
+def authors_key(key):
+    for i, letter in enumerate("abcd"):
+        for ours, theirs in (STAGE_PARTS | {"blocks": "blocks_{}"}).items():
+            key = key.replace(f"stages.{i}.{ours}", theirs.format(letter))
+    for ours, theirs in AUTHORS_NAMES.items():
+        key = key.replace(ours, theirs)
+    return key
+
+
 @pytest.fixture
-def official(shared, tmp_path):
-    """The oracle's weights, in a file laid out as the authors' training script writes it."""
-    weights = load_file(shared / "oracles/cmt_weights.safetensors")
+def official(tmp_path):
+    """Random weights under the authors' names, in a file laid out as their training script writes it."""
+    state = timm.create_model("cmt_tiny", **ORACLE).state_dict()
+    weights = {authors_key(key): (value + torch.rand(value.shape)).to(value.dtype) for key, value in state.items()}
     other = {key: value * 0 for key, value in weights.items()}
     torch.save({"model": weights, "model_ema": other, "args": argparse.Namespace(lr=1)}, tmp_path / "cmt.pth")
     return tmp_path / "cmt.pth"
 
 
-def test_matches_the_authors_outputs(shared, official):
-    overlay = {"file": official, "num_classes": 10}
+def test_matches_the_authors_outputs(shared):
+    overlay = {"file": shared / "oracles/cmt_weights.safetensors", "num_classes": 10}
     model = timm.create_model("cmt_tiny", pretrained=True, pretrained_cfg_overlay=overlay, **ORACLE).eval()
     expected = load_file(shared / "oracles/cmt_outputs.safetensors")
     for i, stage in enumerate(model.forward_intermediates(expected["input"], intermediates_only=True), 1):
@@ -87,3 +106,9 @@ def test_features_only_at_any_size(size):
     height, width = (side + -side % 32 for side in size)
     shapes = [(1, 46 << i, height >> 2 + i, width >> 2 + i) for i in range(4)]
     assert [level.shape for level in model(torch.randn(1, 3, *size))] == shapes
+
+
+@pytest.mark.parametrize(("pool", "shape"), [("avg", (2, 24)), ("max", (2, 24)), ("", (2, 24, 2, 2))])
+def test_global_pool(pool, shape):
+    model = timm.create_model("cmt_tiny", global_pool=pool, **ORACLE | {"num_classes": 0})
+    assert model(torch.randn(2, 3, 64, 64)).shape == shape

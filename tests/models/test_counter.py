@@ -1,13 +1,13 @@
 import pytest
 import timm
 import torch
-from helpers import SMALL_CMT, scramble_norms
 
 import tchnet
+from helpers import SMALL_CMT, scramble_norms
 
 
 @pytest.mark.parametrize(
-    "backbone", ["convnext_atto", "resnet10t", "resnetv2_18", "densenet121", "swin_tiny_patch4_window7_224"]
+    "backbone", ["convnext_atto", "resnet10t", "resnetv2_18", "densenet121", "swin_tiny_patch4_window7_224", "test_vit"]
 )
 def test_any_timm_backbone_runs_saves_and_optimizes(backbone, tmp_path):
     model, images = (
@@ -73,3 +73,8 @@ def test_a_region_does_not_depend_on_what_is_far_away(mobile):
 def test_the_density_stays_float32_under_autocast(mobile):
     with torch.autocast("cpu"), torch.no_grad():
         assert mobile(torch.rand(1, 3, 16, 16)).dtype == torch.float32
+
+
+def test_local_se_is_refused_where_it_would_do_nothing():
+    with pytest.raises(ValueError, match="local_se"):
+        tchnet.TCHNet(backbone="resnet10t", local_se=True)

@@ -1,17 +1,18 @@
+import itertools
 import json
+import os
 import shutil
 import socket
-import subprocess
-import sys
 
 import pytest
 import timm
 import torch
-from helpers import ROOT, SAMPLE
-from hub_server import local_hub
+from huggingface_hub import ModelCard
 from safetensors.torch import load_file
 
 import tchnet
+from helpers import ROOT, python, small_model, write
+from hub_server import local_hub
 
 
 def test_bundled_and_saved_models_load_without_the_network(monkeypatch, tmp_path, capsys):
@@ -24,9 +25,10 @@ def test_bundled_and_saved_models_load_without_the_network(monkeypatch, tmp_path
     assert capsys.readouterr() == ("", "")
 
 
-def test_a_format_1_folder_opens_whole():
-    """This folder is never rewritten: every later release must open it and give the stored output."""
-    for folder in sorted((ROOT / "tests/models/format_1").iterdir()):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_folder_of_every_format_opens_whole(version):
+    """These folders are never rewritten: every later release must open them and give the stored output."""
+    for folder in sorted((ROOT / f"tests/models/format_{version}").iterdir()):
         stored = load_file(folder / "output.safetensors")
         torch.testing.assert_close(tchnet.load_model(folder)(stored["input"]), stored["density"], rtol=1e-4, atol=1e-6)
 
@@ -62,43 +64,80 @@ def test_a_card_is_replaced_but_another_readme_is_kept(mobile, tmp_path):
     mobile.save_pretrained(tmp_path, details="old score")
     mobile.save_pretrained(tmp_path, details="new score")
     assert "new score" in readme.read_text() and "old score" not in readme.read_text()
+    readme.write_text(readme.read_text().replace("new score", "edited score") + "\nMy notes\n")
+    mobile.save_pretrained(tmp_path, details="third score", metadata={"license": "mit"})
+    assert all(text in readme.read_text() for text in ("edited score", "My notes", "third score"))
+    card = ModelCard.load(readme).data
+    assert (card.license, card.pipeline_tag) == ("mit", "object-detection")
     readme.write_text("my project")
     mobile.save_pretrained(tmp_path)
     assert readme.read_text() == "my project"
 
 
+def test_someone_elses_config_is_not_overwritten(tmp_path):
+    write(tmp_path / "config.json", {"port": 80})
+    with pytest.raises(ValueError, match="not ours"):
+        small_model().save_pretrained(tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ['{"port": 80}']
+
+
+@pytest.mark.parametrize("moves", [0, 1, 2])
+def test_an_interrupted_save_leaves_the_earlier_model(tmp_path, monkeypatch, moves):
+    small_model().save_pretrained(tmp_path)
+    before, replace, calls = {path: path.read_bytes() for path in tmp_path.iterdir()}, os.replace, itertools.count()
+
+    def interrupted(*paths):
+        if next(calls) == moves:
+            raise KeyboardInterrupt
+        replace(*paths)
+
+    monkeypatch.setattr(os, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        small_model(width=16).save_pretrained(tmp_path, details="new")
+    assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+@pytest.mark.parametrize("change", [{"tile_size": 2048}, {"levels": 7}, {"colour": 1}, {"branch_width": 10**5}, None])
+def test_a_malformed_config_is_refused(tmp_path, change):
+    folder = shutil.copytree(ROOT / "tests/models/format_1/cmt", tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    write(folder / "config.json", config | {"model_args": change and config["model_args"] | change})
+    with pytest.raises(ValueError, match=r"config\.json"):
+        tchnet.load_model(folder)
+
+
 ROUND_TRIP = """
-import sys, timm, torch, tchnet
-model = tchnet.TCHNet(backbone="resnet10t", width=8, branch_width=8)
+import os, runpy, sys, torch, tchnet
+from helpers import small_model
+sys.argv[1:], script = ["someone"], sys.argv[1]
+os.rename("copy/tchnet/weights/tchnet_dino", "dino")
+runpy.run_path(script, run_name="__main__")
+os.rename("copy/tchnet/weights/tchnet_mobile", "mobile")  # as if it were too large to bundle
+print(tchnet.create_model("tchnet_mobile", pretrained=True).head.bias.item())
+
+model = small_model()
 model.push_to_hub("someone/counter")
-for loaded in (tchnet.TCHNet.from_pretrained("someone/counter"), tchnet.create_model("hf-hub:someone/counter")):
+os.mkdir("someone")
+for loaded in (
+    tchnet.TCHNet.from_pretrained("someone/counter", local_dir="kept"),
+    tchnet.create_model("hf-hub:someone/counter"),
+    tchnet.load_model("hf-hub:someone/counter@v1"),
+    tchnet.load_model("kept"),
+):
     assert torch.equal(loaded.head.weight, model.head.weight)
-by_name = tchnet.create_model("tchnet_mobile", pretrained=True)
-print(tchnet.list_models(pretrained=True), tchnet.predict(by_name, sys.argv[1]).count)
 """
 
 
 def test_publish_push_and_download_with_the_real_client(mobile, tmp_path):
     package = shutil.copytree(ROOT / "tchnet", tmp_path / "copy/tchnet")
-    with local_hub(tmp_path / "home") as (repos, environment):
-
-        def python(*args):
-            env = environment | {"PYTHONPATH": str(package.parent)}
-            done = subprocess.run([sys.executable, *args], env=env, cwd=tmp_path, capture_output=True, text=True)
-            assert done.returncode == 0, done.stderr
-            return done.stdout
-
-        python(ROOT / "examples/publish.py", "someone")
-        table = json.loads((package / "weights/hub.json").read_text())
-        assert table == {name: f"someone/{name}" for name in ("tchnet_mobile", "tchnet_tiny")}
-        assert set(repos["someone/tchnet_tiny"]["files"]) == {
-            "config.json",
-            "model.safetensors",
-            "README.md",
-            "counts.png",
-        }
-        shutil.rmtree(package / "weights/tchnet_mobile")  # as if it were too large to bundle
-        names, count = python("-c", ROUND_TRIP, SAMPLE).rsplit(maxsplit=1)
-    assert "tchnet_mobile" in names and float(count) == pytest.approx(tchnet.predict(mobile, SAMPLE).count, rel=1e-4)
+    with local_hub(tmp_path / "home") as (hub, environment):
+        environment["PYTHONPATH"] = os.pathsep.join([str(package.parent), str(ROOT / "tests")])
+        done = python("-c", ROUND_TRIP, ROOT / "examples/publish.py", env=environment, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.split()[-1]) == mobile.head.bias.item()
+    table, repos = json.loads((package / "weights/hub.json").read_text()), hub.repos
+    assert table == {name: f"someone/{name}" for name in ("tchnet_mobile", "tchnet_tiny")}
+    assert set(repos["someone/tchnet_tiny"]["files"]) == {"config.json", "model.safetensors", "README.md"}
     assert repos["someone/counter"]["private"] and not repos["someone/tchnet_mobile"]["private"]
     assert b'from_pretrained("someone/counter")' in repos["someone/counter"]["files"]["README.md"]
+    assert "/someone/counter/resolve/v1/config.json" in hub.requests

@@ -1,20 +1,12 @@
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
-from helpers import Brightness, write_picture, write_video
-from PIL import Image
 
 import tchnet
-
-
-@pytest.mark.parametrize("name", ["tchnet_mobile", "tchnet_tiny"])
-def test_the_bundled_weights_count_the_sample_and_not_blank_frames(name, photo):
-    model = tchnet.optimize(tchnet.load_model(name))
-    assert tchnet.predict(model, photo).count == pytest.approx(9, rel=0.15)
-    for colour in ("black", "white", "green"):
-        assert tchnet.predict(model, Image.new("RGB", (640, 480), colour)).count < 0.5
+from helpers import Brightness, grey, small_model, write_picture, write_video
 
 
 @pytest.mark.parametrize("size", [(1, 1), (31, 33), (800, 275), (5000, 9)])
@@ -67,24 +59,31 @@ def test_many_takes_folders_and_videos_and_goes_on_after_an_error(tmp_path, phot
         list(tchnet.predict_many(Brightness(), tmp_path, scale=1))
 
 
-def test_a_cut_video_is_reported(tmp_path, photo):
-    path = write_video(tmp_path / "a.avi", photo.resize((160, 120)), frames=30)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(ValueError, match=r"a\.avi.*truncated"):
-        list(tchnet.predict_many(Brightness(), path, scale=1))
+@pytest.mark.parametrize("tile", [None, 64])
+def test_a_batch_counts_as_its_pictures_do_alone(tmp_path, tile):
+    files = [write_picture(tmp_path / f"{i}.png", (64 + 40 * (i % 2), 48), i) for i in range(7)]
+    model, alone = Brightness(tile), [tchnet.predict(Brightness(tile), file).count for file in files]
+    assert [result.count for result in tchnet.predict_many(model, files, batch_size=4)] == alone
+    assert max(shape[0] for shape in model.shapes) > 1
 
 
-def test_a_phone_video_is_turned_upright(tmp_path):
-    image = Image.new("RGB", (64, 48))
-    image.paste("white", (0, 0, 16, 48))
-    content = bytearray(write_video(tmp_path / "a.mp4", image, frames=1).read_bytes())
-    matrix = content.index(b"tkhd") + 44  # a phone held upright stores a quarter turn clockwise here
-    content[matrix : matrix + 20] = np.array([0, 65536, 0, -65536, 0], ">i4").tobytes()
-    (tmp_path / "a.mp4").write_bytes(content)
-    (result,) = tchnet.predict_many(Brightness(), tmp_path / "a.mp4", scale=1)
-    assert result.size == (48, 64) and result.image.getpixel((24, 4))[0] > 200 > result.image.getpixel((24, 60))[0]
+def test_every_applies_to_frames_in_memory():
+    results = tchnet.predict_many(Brightness(), (grey(level, (8, 8)) for level in range(7)), every=3)
+    assert [(result.frame, round(result.count * 255)) for result in results] == [(0, 0), (3, 3), (6, 6)]
 
 
-def test_a_grey_crowd_that_fills_the_frame_is_not_taken_for_gravel(mobile, shared):
-    density = tchnet.predict(mobile, shared / "data/UCF_CC_50/44.jpg", scale=1.5).density
-    assert torch.nn.functional.adaptive_avg_pool2d(density[None], 4).min() > 0.25 * density.mean()
+def test_threads_share_a_model_in_training_mode():
+    model, image = small_model(), torch.rand(3, 96, 96)
+    expected = tchnet.predict(model, image).count
+    model.train()
+    with ThreadPoolExecutor(4) as pool:
+        counts = list(pool.map(lambda _: tchnet.predict(model, image).count, range(60)))
+    assert counts == pytest.approx([expected] * 60) and all(module.training for module in model.modules())
+
+
+def test_half_precision_is_right_or_refused():
+    model, image = small_model().half(), torch.rand(3, 32, 32)
+    assert tchnet.predict(model, image).count == pytest.approx(tchnet.predict(model.float(), image).count, rel=0.01)
+    model.head.hidden[1].running_var.fill_(1e6)
+    with pytest.raises(ValueError, match="overflowed"):
+        tchnet.predict(model.half(), image)

@@ -1,14 +1,18 @@
+import io
 import struct
 import zlib
 
+import av
 import numpy as np
+import pillow_heif
 import pytest
 import torch
-from helpers import SAMPLE
 from PIL import Image
 
 import tchnet
-from tchnet.images import list_files, load_image
+from helpers import SAMPLE, Brightness
+from tchnet.io.folders import list_files
+from tchnet.io.images import load_image
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +26,18 @@ def test_every_kind_of_input_gives_one_count_and_is_left_alone(mobile, small, tm
     tensor = torch.tensor(array).permute(2, 0, 1)
     inputs = [array, array / 255, array.astype(np.uint16) * 257, tensor, tensor / 255, (tensor / 255).half()]
     copies = [np.array(item.tolist()) for item in inputs]
-    counts = {tchnet.predict(mobile, item).count for item in (path, str(path), small, Image.open(path), *inputs)}
+    counts = {
+        tchnet.predict(mobile, item).count
+        for item in (
+            path,
+            str(path),
+            path.read_bytes(),
+            io.BytesIO(path.read_bytes()),
+            small,
+            Image.open(path),
+            *inputs,
+        )
+    }
     assert counts == {tchnet.predict(mobile, array[..., ::-1], bgr=True).count}
     assert all(np.array_equal(copy, item.tolist()) for copy, item in zip(copies, inputs))
 
@@ -63,6 +78,39 @@ def test_exif_rotation(small, tmp_path, name):
     small.rotate(90, expand=True).save(tmp_path / name, exif=exif, lossless=True)
     for source in (tmp_path / name, Image.open(tmp_path / name), load_image(tmp_path / name)):
         assert np.array_equal(load_image(source), small)
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+@pytest.mark.parametrize(("codec", "form"), [("tiff", "rgb48le"), ("png", "rgb48be")])
+def test_deep_colour_with_a_hot_pixel(small, bits, codec, form):
+    pixels = (np.array(small) * ((2**bits - 1) / 255)).round().astype(np.uint16)
+    pixels[0, 0] = 65535
+    encoder = av.CodecContext.create(codec, "w")
+    encoder.width, encoder.height, encoder.pix_fmt = *small.size, form
+    (packet,) = encoder.encode(av.VideoFrame.from_ndarray(pixels, "rgb48le")) + encoder.encode()
+    assert np.array_equal(np.array(load_image(bytes(packet)))[1:], np.array(small)[1:])
+
+
+@pytest.mark.parametrize("white", [255, 4095, 65535, 2**30 - 1])
+def test_a_32_bit_tiff(small, tmp_path, white):
+    grey = small.convert("L")
+    Image.fromarray((np.array(grey) * (white / 255)).round().astype(np.int32)).save(tmp_path / "a.tif")
+    assert np.array_equal(load_image(tmp_path / "a.tif"), grey.convert("RGB"))
+
+
+def test_heic_in_a_folder(small, tmp_path):
+    pillow_heif.from_pillow(small).save(tmp_path / "IMG.HEIC", quality=95)
+    (result,) = tchnet.predict_many(Brightness(), tmp_path)
+    assert result.count == pytest.approx(tchnet.predict(Brightness(), small).count, rel=0.01)
+
+
+def test_an_exif_tag_of_the_wrong_type(small, tmp_path):
+    tags = struct.pack(">HHIHH", 0x0112, 3, 1, 6, 0) + struct.pack(
+        ">HHI4s", 0x011A, 2, 3, b"72"
+    )  # a resolution as text
+    exif = b"Exif\0\0MM\0*" + struct.pack(">IH", 8, 2) + tags + bytes(4)
+    small.rotate(90, expand=True).save(tmp_path / "a.png", exif=exif)
+    assert np.array_equal(load_image(tmp_path / "a.png"), small)
 
 
 def test_people_under_transparency_are_not_there(small):

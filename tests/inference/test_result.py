@@ -1,10 +1,13 @@
+import io
+
 import numpy as np
+import pandas
 import pytest
 import torch
-from helpers import Brightness
 from PIL import Image
 
 import tchnet
+from helpers import Brightness
 from tchnet import metrics
 
 
@@ -60,10 +63,19 @@ def test_a_bow_tie_counts_both_halves():
         result.count_in(np.ones((40, 40), bool))
 
 
-def test_metrics():
-    predicted, true = [12, 3, 16], torch.tensor([10, 0, 20])
-    assert metrics.mae(predicted, true) == 3 and metrics.rmse(predicted, true) == pytest.approx((29 / 3) ** 0.5)
-    assert metrics.nae(predicted, true) == pytest.approx(0.2)
-    assert metrics.matches(np.array([[0, 0], [3, 0]]), np.array([[0, 0], [-3, 0], [50, 50]]), 3) == 2
-    with pytest.raises(ValueError):
-        metrics.mae([1], [1, 2])
+def test_a_box_is_a_region_and_0_to_1_coordinates_are_refused():
+    result = tchnet.predict(Brightness(), np.full((80, 80), 255, np.uint8))
+    assert result.count_in((0, 0, 20, 40)) == pytest.approx(12.5)
+    for region in ([(0, 0), (1, 0), (0.5, 1)], (0.1, 0.1, 0.9, 0.5)):
+        with pytest.raises(ValueError, match="0-1 coordinates"):
+            result.count_in(region)
+
+
+def test_in_a_notebook():
+    result = tchnet.predict(Brightness(), np.pad(np.full((8, 8), 255, np.uint8), 40))
+    assert repr(result) == "Result(count=1.0, scale=1.0)" and Image.open(io.BytesIO(result._repr_png_())).size == (
+        88,
+        88,
+    )
+    assert pandas.DataFrame([result.to_dict()]).to_dict("list") == {"source": [None], "count": [1], "scale": [1]}
+    assert result.overlay(points=True).getpixel((44, 44)) == (0, 255, 0) != result.overlay().getpixel((44, 44))

@@ -1,0 +1,51 @@
+import argparse
+import os
+import shutil
+
+import pytest
+import torch
+
+import finetune
+import tchnet
+from helpers import ROOT, python, small_model, small_vit, write, write_scene
+
+
+@pytest.fixture
+def args(tmp_path):
+    options = {"minutes": 0.01, "lr": 1e-2, "boxes": None, "skip_unlabelled": False}
+    return argparse.Namespace(
+        data=write_scene(tmp_path / "data"), out=tmp_path / "out", model=tmp_path / "start", **options
+    )
+
+
+def error(model, args):
+    return tchnet.evaluate(tchnet.load_model(model), tchnet.datasets.CrowdDataset(args.data).samples[2::5])["mae"]
+
+
+@pytest.mark.parametrize(("build", "counts"), [(small_model, False), (small_model, True), (small_vit, False)])
+def test_it_learns_from_points_or_counts(args, build, counts):
+    model = build()
+    model.head.bias.data.fill_(1)  # it starts far too high
+    model.save_pretrained(args.model)
+    if counts:
+        write(args.data / "labels.csv", "image,count\n" + "".join(f"{i}.png,{i}\n" for i in range(10)))
+    finetune.finetune(args)
+    assert error(args.out, args) < error(args.model, args)
+    with pytest.raises(ValueError, match="not empty"):
+        finetune.finetune(args)
+
+
+def test_a_worse_model_is_never_saved(args, monkeypatch):
+    (start := small_model()).save_pretrained(args.model)
+    (worse := tchnet.load_model(args.model)).head.bias.data.fill_(99)
+    monkeypatch.setattr(finetune, "train", lambda *_: worse)
+    finetune.finetune(args)
+    assert torch.equal(tchnet.load_model(args.out).head.bias, start.head.bias)
+
+
+def test_a_copy_runs_alone(args, tmp_path):
+    copy = shutil.copy(ROOT / "examples/finetune.py", tmp_path)
+    done = python(
+        copy, "--data", args.data, "--out", args.out, "--minutes", 0.01, env=os.environ | {"PYTHONPATH": str(ROOT)}
+    )
+    assert done.returncode == 0 and "MAE before" in done.stdout and "MAE after" in done.stdout, done.stderr
