@@ -20,6 +20,7 @@ from pyarrow import fs
 
 import tchnet
 from tchnet.io.images import IMAGE_SUFFIXES
+from tchnet.io.sources import SOURCE_ERRORS
 from tchnet.io.video import VIDEO_SUFFIXES
 
 try:
@@ -48,7 +49,7 @@ class Worker:
                     fs.copy_files(path, local, self.files, fs.LocalFileSystem())
                 for result in tchnet.predict_many(self.model, Path(local), every=self.every):
                     yield result.to_dict() | {"source": path}
-            except (OSError, ValueError, ImportError) as error:
+            except SOURCE_ERRORS as error:
                 yield {"source": path, "error": str(error).replace(local, path)}
 
 
