@@ -5,6 +5,7 @@ tensors of x, y in pixels. Points outside the map are ignored, and the arithmeti
 Points may stay on the CPU, which spares a GPU any synchronisation.
 """
 
+from .background import BackgroundLoss
 from .density import CCTransLoss, CountLoss, DMCountLoss, TVLoss
 from .pmlp import PMLP
 from .poisson import PoissonLoss
@@ -13,6 +14,7 @@ from .transport import OTLoss
 
 __all__ = [
     "PMLP",
+    "BackgroundLoss",
     "CCTransLoss",
     "CountLoss",
     "DMCountLoss",

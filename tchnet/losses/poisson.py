@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .targets import Points, dot_map
+from .targets import Points, target_map
 
 
 class PoissonLoss(nn.Module):
@@ -22,7 +22,6 @@ class PoissonLoss(nn.Module):
         self.window, self.stride = window, stride
 
     def forward(self, density: Tensor, target: Points | Tensor) -> Tensor:
-        is_map = isinstance(target, Tensor) and target.shape == density.shape
-        maps = density, target if is_map else dot_map(list(target), density, self.stride)
-        rate, true = (F.avg_pool2d(F.pad(x.float(), [self.window - 1] * 4), self.window, 1) for x in maps)  # type: ignore[union-attr]
+        maps = density, target_map(target, density, self.stride)
+        rate, true = (F.avg_pool2d(F.pad(x.float(), [self.window - 1] * 4), self.window, 1) for x in maps)
         return (rate - true + true * ((true + 1e-12).log() - (rate + 1e-12).log())).sum() / len(density)

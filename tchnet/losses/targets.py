@@ -34,6 +34,11 @@ def dot_map(points: Points, like: Tensor, stride: int = 8) -> Tensor:
     )
 
 
+def target_map(target: Points | Tensor, like: Tensor, stride: int) -> Tensor:
+    """A target that is a map like `like` already, or else the `dot_map` of its points."""
+    return target if isinstance(target, Tensor) and target.shape == like.shape else dot_map(list(target), like, stride)
+
+
 def neighbour_distance(heads: Tensor, neighbours: int = 3) -> Tensor:
     """Each of two or more heads' mean distance to its nearest others."""
     k = min(neighbours + 1, len(heads))

@@ -128,3 +128,11 @@ def test_poisson_loss_is_least_at_the_truth(seed):
     loss, true = losses.PoissonLoss(), losses.dot_map(points, density)
     assert loss(true, points) == pytest.approx(0, abs=1e-4) and loss(density, points) > 0
     assert loss(2 * true, points) == pytest.approx(float(counts.mean()) * (1 - math.log(2)), rel=1e-4)
+
+
+def test_the_background_term_spares_heads_and_presses_on_faint_density():
+    density = torch.full((1, 1, 20, 20), 1e-4)
+    density[..., 0, 19] = 0.5
+    losses.BackgroundLoss()(density.requires_grad_(), [torch.tensor([[44.0, 84.0]])]).backward()
+    gradient = density.grad[0, 0]
+    assert (gradient[8:13, 3:8] == 0).all() and 0 < gradient[0, 19] < 1 and (gradient > 30).sum() == 400 - 25 - 1
