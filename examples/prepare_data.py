@@ -24,10 +24,8 @@ from tchnet.io.images import load_image, read_size
 SOURCES = {
     "coco_yolo": ("minto5z/coco_yolo", "4715f5ca"),
     "coco_pose": ("Jar-17/yolov7_for_baseball", "ecfd21d3"),
-    "coco_captions": ("Cheng-Lin-Li/show-attend-and-tell", "84b7c2c8"),
-    "coco_mini": ("Obmutescence/COCO-MINI", "644f29e7"),
-    "coco_tiny": ("zzowenzz/COCO_Tiny", "e7a689f7"),
-    "coco_val": ("jejass/llmesd", "c90088e3"),
+    "coco_small": ("hai4h/cnn-edge-detection", "a2978a70"),
+    "coco_labels": ("insigh1/Interactive_ABCs_with_American_Sign_Language_using_Yolov5", "a10d7489"),
     "hard_hats": ("parangeomkar/helmet-detection-tensorflow", "552d2b34"),
     "aerial": ("projectaeroaiml/human_rpi", "c30f2b4e"),
     "brt": ("XMU-smartdsp/Beijing-BRT-dataset", "c6d3e26b"),
@@ -60,53 +58,53 @@ def shanghaitech(source: Path, out: Path) -> None:
 
 
 def coco(sources: Path, out: Path) -> None:
-    """People with a face keypoint are labelled, and the others are ignore regions, as is a photo without boxes."""
+    """People with a face keypoint are labelled, and the others are ignore regions.
+
+    `coco` is val2017's photos of people. `coco_small` is from train2017, squeezed to 256×256: the photos with three
+    people or more, the cluttered ones with none, and a sixth of the rest.
+    """
     poses = {path.stem: path for path in (sources / "coco_pose/labels").glob("*/*.txt")}
-    boxes = {path.stem: path for path in (sources / "coco_yolo/coco/labels").glob("*/*.txt")}
+    boxes = {path.stem: path for path in sources.glob("coco_*/coco/labels/*/*.txt")}
+
+    def rows(files: dict[str, Path], photo: Path) -> list[np.ndarray]:
+        lines = files[photo.stem].read_text().splitlines() if photo.stem in files else []
+        return [np.array(line.split(), float) for line in lines]
+
+    def people(photo: Path, size: tuple[int, int]) -> Iterable[dict[str, Any]]:
+        def box(row: np.ndarray) -> np.ndarray:
+            return np.r_[(row[1:3] - row[3:5] / 2) * size, row[3:5] * size]
+
+        faces = [row for row in rows(poses, photo) if row[7:20:3].any()]
+        for row in faces:
+            yield {"bbox": box(row).tolist(), "keypoints": (row[5:].reshape(-1, 3) * (*size, 1)).ravel().tolist()}
+        for row in rows(boxes, photo):
+            if row[0] == 0 and all(np.abs(box(face) - box(row)).max() > 2 for face in faces):
+                yield {"bbox": box(row).tolist(), "iscrowd": 1}
+
+    def is_chosen(photo: Path) -> bool:
+        classes = [row[0] for row in rows(boxes, photo)]
+        return classes.count(0) >= 3 or (0 not in classes and len(classes) >= 8) or int(photo.stem) % 6 == 0
+
     photos = sorted((sources / "coco_yolo/coco/images").glob("*/*.jpg"), key=lambda path: path.name)
-    more = {}
-    known: dict[str, list[Any]] = {}  # the person boxes in pixels, of the further photos for which all are known
-    for name in ("coco_captions", "coco_mini", "coco_tiny", "coco_val"):
-        for path in sorted((sources / name).glob("*/**/*000000*.jpg")):
-            if path.stem[-12:] not in boxes:
-                more[path.stem[-12:]] = path
-                known |= {path.stem: []} if path.parent.name == "val2017" else {}  # all its people are in `photos`
-        for path in (sources / name).glob("annotations/instances_train*.json"):
-            content = json.loads(path.read_bytes())
-            for image in content["images"]:
-                own = (a for a in content["annotations"] if a["image_id"] == image["id"] and a["category_id"] == 1)
-                known[f"{image['id']:012}"] = [item["bbox"] for item in own]
-
-    def people(key: str, size: tuple[int, int]) -> Iterable[dict[str, Any]]:
-        def rows(files: dict[str, Path]) -> list[tuple[np.ndarray, np.ndarray]]:
-            lines = [np.array(line.split(), float) for line in files[key].open()] if key in files else []
-            return [
-                (np.r_[(v[1:3] - v[3:5] / 2) * size, v[3:5] * size], v[5:].reshape(-1, 3) * (*size, 1)) for v in lines
-            ]
-
-        faces = [(box, keypoints) for box, keypoints in rows(poses) if keypoints[:5, 2].any()]
-        yield from ({"bbox": box.tolist(), "keypoints": keypoints.ravel().tolist()} for box, keypoints in faces)
-        for box in [box for box, _ in rows(boxes)] if key in boxes else known.get(key, [[0, 0, *size]]):
-            if key not in boxes.keys() | known.keys() or all(np.abs(face - box).max() > 2 for face, _ in faces):
-                yield {"bbox": list(box), "iscrowd": 1}
-
-    for name, files in {"coco/train": photos[:2200], "coco/val": photos[2200:], "coco_more": [*more.values()]}.items():
+    small = [*filter(is_chosen, sorted((sources / "coco_small/train2017").glob("*.jpg")))]
+    for name, files in {"coco/train": photos[:2200], "coco/val": photos[2200:], "coco_small": small}.items():
         link(files, out / name)
         images, annotations = [], []
         for number, path in enumerate(files):
             size = read_size(path)[0]
             images.append({"id": number, "file_name": path.name, "width": size[0], "height": size[1]})
-            annotations += [item | {"image_id": number, "category_id": 1} for item in people(path.stem[-12:], size)]
+            annotations += [item | {"image_id": number, "category_id": 1} for item in people(path, size)]
         content = {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "person"}]}
         (out / name / "_annotations.coco.json").write_text(json.dumps(content))
 
 
 def hard_hats(source: Path, out: Path) -> None:
-    """These were padded to squares with their mirror image, whose people are unlabelled. It is painted over."""
-    link(source.glob("annotations/*.xml"), out)
+    """These were padded to squares with their mirror image, whose people are seldom labelled. It is painted over."""
+    out.mkdir()
     for path in source.glob("images/*.png"):
         pixels = np.array(load_image(path))
-        for view in (pixels, pixels.swapaxes(0, 1)):
+        label = ElementTree.parse(source / "annotations" / f"{path.stem}.xml")
+        for axis, view in (("y", pixels), ("x", pixels.swapaxes(0, 1))):
             grey = view[:, ::4].mean(2)
             folds = range(4, len(grey) // 2 - 40)
             start = [np.abs(grey[n - min(n, 12) : n][::-1] - grey[n : n + min(n, 12)]).mean() for n in folds]
@@ -114,6 +112,11 @@ def hard_hats(source: Path, out: Path) -> None:
             if mismatch.min() < 0.4 * np.median(mismatch):
                 border = folds[mismatch.argmin()]
                 view[:border] = view[-border:] = 115
+                for head in label.findall("object"):
+                    centre = sum(float(head.findtext(f"bndbox/{axis}{end}", "")) for end in ("min", "max")) / 2
+                    if not border <= centre < len(view) - border:
+                        label.getroot().remove(head)
+        label.write(out / f"{path.stem}.xml")
         Image.fromarray(pixels).save(out / f"{path.stem}.jpg", quality=95)
 
 

@@ -34,10 +34,10 @@ from tchnet.io.outputs import replacing
 from tchnet.models import CrowdCounter
 from training.card import describe_run
 from training.data import Batch, Batches, fingerprint, open_sources
+from training.low_rank import add_low_rank, merge_low_rank
 from training.objective import Objective
 from training.recipe import Recipe, load_recipe
 from training.replay import Replay
-from training.teacher import teacher_maps
 
 _FREE_TO_CHANGE = ("steps", "minutes", "save_every", "validate_every", "workers", "compile")  # between resumptions
 
@@ -54,6 +54,7 @@ class Trainer:
             raise ValueError(f"With {processes} processes, batch_size must divide evenly and minutes must be 0.")
         torch.manual_seed(recipe.seed)
         model = _model(recipe)
+        self.start = copy.deepcopy(model.state_dict()) if recipe.keep_start else {}
         self.average = copy.deepcopy(model).to(device).eval().requires_grad_(False)
         self.objective = Objective(model, recipe, device).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.wrapped, self.optimizer = accelerator.prepare(self.objective, _optimizer(self.objective, recipe))
@@ -61,9 +62,8 @@ class Trainer:
         self.identity = {key: value for key, value in asdict(recipe).items() if key not in _FREE_TO_CHANGE}
         self.identity["pictures or labels"] = fingerprint(self.sources)
         self._resume()
-        with accelerator.main_process_first():
-            taught = teacher_maps(recipe, self.sources, device, out / "teacher.pt") if recipe.teacher else {}
-        self.batches = Batches(self.sources, recipe, accelerator.process_index, recipe.batch_size // processes, taught)
+        self.batches = Batches(self.sources, recipe, accelerator.process_index, recipe.batch_size // processes)
+        self._norms = [module for module in self.objective.train().modules() if isinstance(module, nn.BatchNorm2d)]
         fixed = {name for name, parameter in model.named_parameters() if not parameter.requires_grad}
         self._states = [
             [value for name, value in net.state_dict().items() if value.is_floating_point() and name not in fixed]
@@ -81,7 +81,15 @@ class Trainer:
         if recipe.weights and recipe.validate_every and not self.step:
             self.validate()  # shows what fine-tuning starts from
         steps = range(self.step, recipe.steps if self.progress < 1 else 0)
-        batches: Any = DataLoader(self.batches, batch_size=None, sampler=steps, num_workers=recipe.workers)
+        batches: Any = DataLoader(
+            self.batches,
+            batch_size=None,
+            sampler=steps,
+            num_workers=recipe.workers,
+            pin_memory=accelerator.device.type == "cuda",
+            # Any other start sends each label's tensors to each worker, as an open file apiece.
+            multiprocessing_context="fork" if recipe.workers and sys.platform == "linux" else None,
+        )
         if recipe.epoch:
             batches = Replay(self.objective.model.backbone.net, recipe.epoch).batches(steps, batches)
         bar = tqdm(initial=self.step, total=recipe.steps, unit="step", disable=not accelerator.is_main_process)
@@ -145,9 +153,8 @@ class Trainer:
             rate *= (1 + math.cos(math.pi * progress)) / 2
         for group in self.optimizer.param_groups:
             group["lr"] = recipe.lr * group["lr_scale"] * rate
-        for module in self.objective.train().modules():
-            if isinstance(module, nn.BatchNorm2d):
-                module.train(progress < recipe.freeze_norm_after)
+        for norm in self._norms if progress >= recipe.freeze_norm_after else ():
+            norm.eval()
 
     def validate(self) -> dict[str, Any]:
         """The average's scores on each source. The processes share the pictures, so each is counted once."""
@@ -171,8 +178,12 @@ class Trainer:
         hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
         compute = f"{self.seconds / 60:.1f} minutes in {self.accelerator.num_processes} process(es) on {hardware}"
         model = copy.deepcopy(self.average)
+        for name, value in model.state_dict().items():
+            if name in self.start and value.is_floating_point():
+                value.lerp_(self.start[name].to(value), self.recipe.keep_start)
+        merge_low_rank(model)
         if self.recipe.save_half:
-            model.load_state_dict(self.average.state_dict())  # loading scales variances into float16's range
+            model.load_state_dict(model.state_dict())  # loading scales variances into float16's range
             model.half()
         model.save_pretrained(folder, details=describe_run(self.recipe, self.sources, scores, self.step, compute))
         (folder / "validation.json").write_text(json.dumps(scores, indent=1))
@@ -221,11 +232,16 @@ def _model(recipe: Recipe) -> CrowdCounter:
             raise ValueError(f"frozen must list parts of the parameters' names, and none has {part!r}.")
         for parameter in parameters:
             parameter.requires_grad_(False)
+    if recipe.rank:
+        if not model.max_tile:
+            raise ValueError("rank needs a plain ViT as the backbone.")
+        add_low_rank(model.backbone.net.model, recipe.rank)
     return model
 
 
 def _accelerator(recipe: Recipe, out: Path) -> Accelerator:
     precision, cuda = recipe.precision, torch.cuda.is_available()
+    torch.backends.cudnn.benchmark = recipe.loss != "count"  # crops have one shape
     if precision == "auto":
         precision = "bf16" if has_bfloat16(torch.device("cuda" if cuda else "cpu")) else "fp16" if cuda else "no"
     ddp = DistributedDataParallelKwargs(find_unused_parameters=True)  # PMLP's steps and the ablations leave some out
@@ -246,7 +262,7 @@ def _optimizer(objective: Objective, recipe: Recipe) -> torch.optim.Optimizer:
     settings = [
         {"params": params, "lr_scale": scale, "weight_decay": decay} for (scale, decay), params in groups.items()
     ]
-    return torch.optim.AdamW(settings, lr=recipe.lr, foreach=True)
+    return torch.optim.AdamW(settings, lr=recipe.lr, fused=True)
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

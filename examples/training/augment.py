@@ -7,14 +7,13 @@ from torch import Tensor
 from torchvision.transforms import InterpolationMode, v2
 
 from tchnet.io.images import load_image, to_tensor
-from tchnet.layers.basic import FILL
 
 from .recipe import Recipe
 
 
 def geometry(recipe: Recipe) -> v2.Transform:
     """Mirrors, and for some crops a camera on its side, upside down, or looking down through a wide lens."""
-    smooth = {"interpolation": InterpolationMode.BILINEAR, "fill": {Tensor: round(255 * FILL), "others": 1}}
+    smooth = {"interpolation": InterpolationMode.BILINEAR, "fill": 1}  # black corners, labelled as empty
     turns = [v2.RandomRotation((angle, angle)) for angle in (90, 180, 270)]
     turns += [v2.RandomRotation(50, **smooth), v2.RandomPerspective(0.35, 1.0, **smooth)]
     turn = v2.RandomApply([v2.RandomChoice(turns, [3, 1, 3, 3, 1])], recipe.turn_share)

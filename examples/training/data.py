@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 from torchvision import tv_tensors
@@ -32,10 +31,9 @@ class Source(NamedTuple):
 
 
 class Batch(NamedTuple):
-    images: Tensor  # (B,3,H,W) in [0,1]
+    images: Tensor  # (B,3,H,W): uint8 crops, or whole pictures in [0,1]
     heads: list[Tensor]  # each (N,3) of x, y and size, or a count
     labelled: Tensor  # (B,1,h,w): 0 in the cells of ignore regions
-    taught: Tensor  # (B,1,h,w): the teacher's density in those cells
 
 
 def open_sources(root: Path, recipe: Recipe) -> list[Source]:
@@ -68,16 +66,14 @@ def fingerprint(sources: Sequence[Source]) -> str:
 
 
 class Batches(torch.utils.data.Dataset):
-    """Item `step` is this process's part of that step's batch. `taught` has the teacher's (M,3) x, y and people."""
+    """Item `step` is this process's part of that step's batch."""
 
-    def __init__(
-        self, sources: Sequence[Source], recipe: Recipe, rank: int, size: int, taught: dict[Path, Tensor]
-    ) -> None:
-        self.sources, self.recipe, self.rank, self.size, self.taught = sources, recipe, rank, size, taught
+    def __init__(self, sources: Sequence[Source], recipe: Recipe, rank: int, size: int) -> None:
+        self.sources, self.recipe, self.rank, self.size = sources, recipe, rank, size
         shares = np.array([source.settings.share for source in sources])
         self.shares = shares / shares.sum()
         self.geometry, self.photometry = geometry(recipe), photometry(recipe)
-        self.marks: dict[Path, Tensor] = {}
+        self.heads: dict[Path, np.ndarray] = {}
 
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self.recipe.seed, step % (self.recipe.epoch or step + 1), self.rank])
@@ -85,9 +81,10 @@ class Batches(torch.utils.data.Dataset):
         spread = (np.arange(self.size) + rng.random()) / self.size  # so that each batch has the sources' mix
         chosen = [self.sources[i] for i in self.shares.cumsum().searchsorted(spread).tolist()]
         if self.recipe.loss == "count":
-            return Batch(*collate([self._whole(source, rng) for source in chosen]), torch.ones(()), torch.zeros(()))
-        images, heads, labelled, taught = zip(*(self._crop(source, rng) for source in chosen))
-        return Batch(torch.stack(images) / 255, list(heads), torch.stack(labelled), torch.stack(taught))
+            return Batch(*collate([self._whole(source, rng) for source in chosen]), torch.ones(()))
+        images, heads, labelled = zip(*(self._crop(source, rng) for source in chosen))
+        together = torch.cat(heads).split([*map(len, heads)])  # a worker sends one block of memory much faster
+        return Batch(torch.stack(images), list(together), torch.stack(labelled))
 
     def _whole(self, source: Source, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         sample = source.train[rng.integers(len(source.train))]
@@ -95,56 +92,52 @@ class Batches(torch.utils.data.Dataset):
         picture.thumbnail((self.recipe.max_side,) * 2)
         return self.photometry(self.geometry(to_tensor(picture))) / 255, torch.tensor(sample.count)
 
-    def _crop(self, source: Source, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def _crop(self, source: Source, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
         side = self.recipe.crop
-        canvas = torch.full((4, side, side), round(255 * FILL), dtype=torch.uint8)  # the fourth is 1 where labelled
+        canvas = np.full((4, side, side), round(255 * FILL), np.uint8)  # the fourth is 1 where labelled
         canvas[3] = 1
-        marks = self._fill(canvas, source, rng)
-        points = tv_tensors.KeyPoints(marks[:, :2] - 0.5, canvas_size=(side, side))  # v2 counts from pixels' centres
+        heads = torch.tensor(self._fill(canvas, source, rng), dtype=torch.float32)
+        points = tv_tensors.KeyPoints(heads[:, :2] - 0.5, canvas_size=(side, side))  # v2 counts from pixels' centres
         image, mask, points = self.geometry(tv_tensors.Image(canvas[:3]), tv_tensors.Mask(canvas[3:]), points)
-        marks[:, :2] = points.as_subclass(Tensor) + 0.5
-        marks = marks[((marks[:, :2] >= 0) & (marks[:, :2] < side)).all(1)]
-        heads, cells = marks[marks[:, 3].isnan(), :3], (marks[:, 1] // STRIDE, marks[:, 0] // STRIDE)
-        labelled = F.avg_pool2d(mask.as_subclass(Tensor).float(), STRIDE, ceil_mode=True).round()
+        heads[:, :2] = points.as_subclass(Tensor) + 0.5
+        heads = heads[((heads[:, :2] >= 0) & (heads[:, :2] < side)).all(1)]
+        labelled = mask.as_subclass(Tensor)[:, STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE].float()
         labelled[0, heads[:, 1].long() // STRIDE, heads[:, 0].long() // STRIDE] = 1
-        taught = torch.zeros_like(labelled[0]).index_put_([c.long() for c in cells], marks[:, 3].nan_to_num(), True)
-        return self.photometry(image.as_subclass(Tensor).contiguous()), heads, labelled, taught * (1 - labelled)
+        return self.photometry(image.as_subclass(Tensor).contiguous()), heads, labelled
 
-    def _fill(self, canvas: Tensor, source: Source, rng: np.random.Generator) -> Tensor:
-        """Draw a random part of a picture, and others in the room that it leaves. Returns their `_marks`."""
+    def _fill(self, canvas: np.ndarray, source: Source, rng: np.random.Generator) -> np.ndarray:
+        """Draw a random part of a picture, and others in the room that it leaves. Returns their `_heads`."""
         recipe, sample = self.recipe, source.train[rng.integers(len(source.train))]
-        picture, marks = load_image(sample.path), self._marks(sample)
+        picture, heads = load_image(sample.path), self._heads(sample)
         zoom = math.exp(rng.uniform(*np.log(source.settings.scales))) * min(1, recipe.max_side / max(picture.size))
         zoom *= 3 ** -rng.uniform(0.4, 1) if rng.random() < recipe.coarse_share else 1
         room, whole = np.array(canvas.shape[:0:-1]), np.array(picture.size)  # each is x, y
         width, height = size = np.clip(whole * zoom, 1, room).astype(int)
         box = np.minimum(size / zoom, whole)
         corner = rng.random(2) * (whole - box)
-        if sample.count and rng.random() < recipe.head_share:
-            corner = np.clip(marks[rng.integers(int(sample.count)), :2].numpy() - rng.random(2) * box, 0, whole - box)
+        if len(heads) and rng.random() < recipe.head_share:
+            corner = np.clip(rng.choice(heads)[:2] - rng.random(2) * box, 0, whole - box)
         corner = corner.astype(int)
         region = (*corner, *(corner + box))
-        canvas[:3, :height, :width] = to_tensor(picture.resize(tuple(size), Image.Resampling.BILINEAR, region))
+        part = picture.resize(tuple(size), Image.Resampling.BILINEAR, region)
+        canvas[:3, :height, :width] = np.asarray(part).transpose(2, 0, 1)
         if sample.ignore is not None:
             mask = Image.fromarray(sample.labelled_mask(picture.size).byte().numpy())
-            canvas[3, :height, :width] = torch.tensor(
-                np.array(mask.resize(tuple(size), Image.Resampling.NEAREST, region))
-            )
-        marks = (marks - marks.new_tensor([*corner, 0, 0])) * marks.new_tensor([*(size / box), zoom, 1])
-        parts = [marks[((marks[:, :2] >= 0) & (marks[:, :2] < torch.tensor(size))).all(1)]]
+            canvas[3, :height, :width] = mask.resize(tuple(size), Image.Resampling.NEAREST, region)
+        heads = (heads - [*corner, 0]) * [*(size / box), zoom]
+        parts = [heads[((heads[:, :2] >= 0) & (heads[:, :2] < size)).all(1)]]
         for left, top, rest in ((width, 0, canvas[:, :height, width:]), (0, height, canvas[:, height:])):
             if min(rest.shape[1:]) >= 64:
-                parts.append(self._fill(rest, source, rng) + marks.new_tensor([left, top, 0, 0]))
-        return torch.cat(parts)
+                parts.append(self._fill(rest, source, rng) + np.array([left, top, 0]))
+        return np.concatenate(parts)
 
-    def _marks(self, sample: Sample) -> Tensor:
-        """(N,4) of x, y, a head's size and NaN; then the teacher's rows of x, y, NaN and a share of a person."""
-        if sample.path not in self.marks:
+    def _heads(self, sample: Sample) -> np.ndarray:
+        """(N,3) of x, y and size, which is NaN where it is unknown."""
+        if sample.path not in self.heads:
             assert sample.points is not None and sample.sizes is not None
-            sizes, taught = sample.sizes, self.taught.get(sample.path, torch.empty(0, 3))
+            sizes = sample.sizes
             if len(sizes) > 3 and sizes.isnan().all():
                 gaps = neighbour_distance(sample.points)
                 sizes = torch.where(gaps < _PACKED, _HEAD_OVER_GAP * gaps.clamp_min(2), math.nan)
-            heads = F.pad(torch.column_stack([sample.points, sizes]), (0, 1), value=math.nan)
-            self.marks[sample.path] = torch.cat([heads, F.pad(taught, (0, 1), value=math.nan)[:, [0, 1, 3, 2]]])
-        return self.marks[sample.path]
+            self.heads[sample.path] = np.column_stack([sample.points, sizes])
+        return self.heads[sample.path]

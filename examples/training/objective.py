@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torchvision.transforms.v2.functional import to_dtype
 
 import tchnet
 from tchnet import losses
@@ -27,10 +28,11 @@ class Objective(nn.Module):
         super().__init__()
         self.model, self.recipe = model, recipe
         self.loss, self.poisson = _LOSSES[recipe.loss](**recipe.loss_args), losses.PoissonLoss()
+        self.background = losses.BackgroundLoss()
         if recipe.pmlp != "off":
             self.pmlp = losses.PMLP(model.stage_channels, weight=recipe.pmlp_weight)
         self.teachers: list[Any] = []  # a list keeps the teacher out of the parameters and the checkpoints
-        if recipe.teacher_feature_weight:
+        if recipe.teacher:
             self.teachers.append(tchnet.optimize(tchnet.load_model(recipe.teacher).to(device)))
             pairs = zip(model.stage_channels, self.teachers[0].stage_channels)
             self.adapters = nn.ModuleList(nn.Conv2d(own, taught, 1) for own, taught in pairs)
@@ -43,40 +45,46 @@ class Objective(nn.Module):
     def forward(self, batch: Batch, stage: int | None = None) -> Tensor:
         """The loss of the whole network, or of one PMLP stage."""
         recipe, device = self.recipe, self.model.head.weight.device
-        images, labelled, taught = (x.to(device) for x in (batch.images, batch.labelled, batch.taught))
-        images = images.contiguous(memory_format=torch.channels_last)
+        images, labelled = (x.to(device, non_blocking=x.is_pinned()) for x in (batch.images, batch.labelled))
+        images = to_dtype(images.contiguous(memory_format=torch.channels_last), scale=True)
         if recipe.loss == "count":
             return self.loss(self._whole_pictures(images), batch.heads)
         points = [heads[:, :2] for heads in batch.heads]
         if stage is not None:
             return self.pmlp(stage, self.model(images, stage=stage), points)
-        features, (density, *sizes), loss = self.run(images)
+        features, (density, *sizes), taught, loss = self.run(images)
+        dots = losses.dot_map(points, density)
         if recipe.balance:  # it scales the gradient, and so serves every term
-            weight = (1 + density.new_tensor([len(heads) for heads in points]) / recipe.balance).rsqrt()
-            density = density.detach().lerp(density, weight.view(-1, 1, 1, 1))
+            weight = (1 + (taught if recipe.teacher else dots).sum((1, 2, 3), True) / recipe.balance).rsqrt()
+            density = density.detach().lerp(density, weight)
         loss = loss + self.loss(density * labelled, points)
-        known, people = density if recipe.teacher else density * labelled, losses.dot_map(points, density) + taught
+        known, people = density if recipe.teacher else density * labelled, dots + taught * (1 - labelled)
+        if recipe.teacher:
+            loss = loss + recipe.teacher_map_weight * self.poisson(density, taught)
         loss = loss + recipe.poisson_weight * self.poisson(known, people)
-        loss = loss + recipe.background_weight * background_error(known, people)
+        loss = loss + recipe.background_weight * self.background(known, people)
         if sizes:
             loss = loss + recipe.size_weight * size_error(sizes[0], batch.heads)
         if recipe.pmlp == "summed":
             loss = loss + sum(self.pmlp(stage, level, points) for stage, level in zip(self.pmlp.stages, features))
         return loss
 
-    def _run(self, images: Tensor) -> tuple[list[Tensor], list[Tensor], Tensor]:
-        """The networks' part of a step, whose shapes are fixed: the features, the maps, and the distillation loss."""
-        model = self.model
-        features, loss = model.forward_features(images), images.new_zeros(())
+    def _run(self, images: Tensor) -> tuple[list[Tensor], list[Tensor], Tensor, Tensor]:
+        """The networks' part of a step, whose shapes are fixed.
+
+        Returns the features, the maps, the teacher's density, and the loss for its features and head sizes.
+        """
+        recipe, (features, maps) = self.recipe, _features_and_maps(self.model, images)
+        taught = loss = images.new_zeros(())
         for teacher in self.teachers:
-            for adapter, level, target in zip(self.adapters, features, teacher.forward_features(images)):
+            targets, (taught, *sizes) = _features_and_maps(teacher, images)
+            for adapter, level, target in zip(self.adapters, features, targets):
                 target = F.batch_norm(target.float(), None, None, training=True)  # or a few large channels dominate
-                loss = loss + self.recipe.teacher_feature_weight * F.mse_loss(adapter(level).float(), target) / 3
-        return (
-            features,
-            model.forward_heads(features, images.shape[2:], *filter(None, (model.head, model.size_head))),
-            loss,
-        )
+                loss = loss + recipe.teacher_feature_weight * F.mse_loss(adapter(level).float(), target) / 3
+            for own, target in zip(maps[1:], sizes):
+                errors = ((own / target).log().abs() * taught).sum((1, 2, 3)) / (1 + taught.sum((1, 2, 3)))
+                loss = loss + recipe.teacher_map_weight * recipe.size_weight * errors.mean()
+        return features, maps, taught, loss
 
     def _whole_pictures(self, images: Tensor) -> Tensor:
         """Each picture's density; in tiles, for a model that is run in tiles."""
@@ -86,25 +94,22 @@ class Objective(nn.Module):
         return self.model(tiles).reshape(len(images), 1, -1, tile // STRIDE)
 
 
-def background_error(density: Tensor, people: Tensor) -> Tensor:
-    """The square root of the density away from all heads.
-
-    The other terms ask for the expected count, which gives a little of a person to anything like a head, and over an
-    empty scene that adds up. The root presses hardest on what is faint.
-    """
-    away = F.avg_pool2d(people, 5, 1, 2, divisor_override=1) < 0.2
-    return ((density.float() * away + 1e-4).sqrt() - 0.01).sum() / len(density)
+def _features_and_maps(model: CrowdCounter, images: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+    features = model.forward_features(images)
+    return features, model.forward_heads(features, images.shape[2:], *filter(None, (model.head, model.size_head)))
 
 
 def size_error(sizes: Tensor, heads: list[Tensor]) -> Tensor:
     """The mean error of the logarithm of head size, at random places on each head whose size is known."""
-    total = sizes.sum() * 0
-    for predicted, known in zip(sizes.log(), (marks[~marks[:, 2].isnan()].repeat(4, 1) for marks in heads)):
-        if len(known):
-            places = known[:, :2] + (torch.rand(len(known), 2) - 0.5) * (known[:, 2:] / 2 + STRIDE)
-            x, y = (places // STRIDE).long().clamp(0, sizes.shape[-1] - 1).T
-            total = total + F.l1_loss(predicted[0, y, x], known[:, 2].clamp_min(1).log().to(sizes.device))
-    return total / len(sizes)
+    marks, owner = torch.cat(heads), torch.repeat_interleave(torch.tensor([*map(len, heads)]))
+    known = (~marks[:, 2].isnan()).nonzero()[:, 0].repeat(4)
+    marks, owner = marks[known], owner[known]
+    places = marks[:, :2] + (torch.rand(len(marks), 2) - 0.5) * (marks[:, 2:] / 2 + STRIDE)
+    side = sizes.shape[-1]
+    x, y = (places // STRIDE).long().clamp(0, side - 1).T
+    parts = (owner * side + y) * side + x, marks[:, 2].clamp_min(1), 1 / torch.bincount(owner)[owner]
+    cells, true, share = (part.to(sizes.device, non_blocking=sizes.is_cuda) for part in parts)
+    return ((sizes.flatten().index_select(0, cells) / true).log().abs() * share).sum() / len(sizes)
 
 
 def _avoid_slow_bfloat16(model: nn.Module) -> None:

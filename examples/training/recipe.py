@@ -23,6 +23,7 @@ class Recipe:
     model_args: dict[str, Any] = field(default_factory=dict)
     weights: str = ""  # start from this registry name, folder or Hub repo, changed by model_args
     frozen: list[str] = field(default_factory=list)  # parameters with any of these in their names do not learn
+    rank: int = 0  # if set, a plain ViT learns only changes of this rank to its linear layers
 
     # The data
     data: dict[str, Data] = field(default_factory=lambda: {".": Data()})  # by folder below --data
@@ -47,9 +48,9 @@ class Recipe:
     balance: float = 0.0  # if set, a crop of n heads weighs 1/√(1 + n/balance), so that crowds do not drown the rest
     pmlp: Literal["off", "stepwise", "summed"] = "off"  # "stepwise" is the paper's; "summed" joins the one step
     pmlp_weight: float = 0.01
-    teacher: str = ""  # a trained model whose maps fill the ignore regions
-    teacher_scale: float = 0.0  # the scale of those maps; 0 is predict's choice, which costs a second pass
-    teacher_feature_weight: float = 0.0  # its features are imitated too, which costs a pass of it for each crop
+    teacher: str = ""  # a trained model that counts each crop too. Its map fills the ignore regions
+    teacher_map_weight: float = 0.0  # its map and head sizes are imitated everywhere
+    teacher_feature_weight: float = 0.0  # and so are its features
 
     # The optimiser: AdamW
     steps: int = 1000
@@ -64,6 +65,7 @@ class Recipe:
     clip: float = 100.0  # the gradient's largest norm
     freeze_norm_after: float = 1.0  # the share of the run after which BatchNorm's statistics stay fixed
     average: float = 0.998  # the decay of the weight average, which is what is validated and saved
+    keep_start: float = 0.0  # the starting weights' share in the saved model; validation does not see it
     seed: int = 0
 
     # The run
@@ -76,6 +78,8 @@ class Recipe:
     def __post_init__(self) -> None:
         if self.loss == "count" and (self.pmlp != "off" or self.teacher or self.poisson_weight):
             raise ValueError('loss = "count" uses counts alone: turn off pmlp, teacher and poisson_weight.')
+        if self.keep_start and not self.weights:
+            raise ValueError("keep_start needs weights to start from.")
         if min(self.steps, self.batch_size, self.save_every, self.crop) < 1:
             raise ValueError("steps, batch_size, save_every and crop must be at least 1.")
 

@@ -18,6 +18,7 @@ from .folder import FORMAT_VERSION, config_to_replace, read_card, read_config, r
 from .hub import BUNDLED, CARD, CONFIG, WEIGHTS, download_backbone, locate, upload_folder
 
 BACKBONE_KEYS = "backbone.net.model."
+UP, DOWN = ".up", ".down"  # after a weight's name: the factors of a change to its `backbone_weights` value
 _INHERITED = ("license", "datasets")  # what a card says that still holds after fine-tuning
 
 
@@ -50,17 +51,17 @@ class PretrainedModule(nn.Module):
         args = config["model_args"] | overrides | {"pretrained_backbone": False}
         try:
             if origin := config.get("backbone_weights"):
-                frozen = read_weights(download_backbone(origin["repo"], origin["revision"], **hub_options))
+                original = read_weights(download_backbone(origin["repo"], origin["revision"], **hub_options))
+                original = {BACKBONE_KEYS + key: value for key, value in original.items()}
+                for key in [key for key in original if key + UP in weights]:
+                    weights[key] = original[key] + weights.pop(key + UP).float() @ weights.pop(key + DOWN).float()
             if folder.parent != BUNDLED or overrides:
                 cls._check_shapes(args, weights)
             model = cls(**args)
         except (TypeError, ValueError, LookupError, AttributeError, AssertionError, ArithmeticError) as error:
             raise ValueError(f"{folder / CONFIG} does not describe this model: {error}") from error
         if origin:
-            needed = model.state_dict().keys()
-            weights = {
-                BACKBONE_KEYS + key: value for key, value in frozen.items() if BACKBONE_KEYS + key in needed
-            } | weights
+            weights = {key: original[key] for key in original.keys() & model.state_dict().keys()} | weights
         model.load_state_dict(weights)
         model.architecture = config["architecture"]
         model.card_metadata = {k: v for k, v in card_metadata(read_card(folder)).items() if k in _INHERITED}

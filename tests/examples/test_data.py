@@ -14,8 +14,8 @@ def test_crops_keep_heads_on_their_pixels(tmp_path, seed):
     write(tmp_path / "l.csv", "image,x,y\n" + "".join(f"a.png,{x},{y}\n" for x, y in places * (220, 150)))
     shares = {"head_share": 0.5, "turn_share": 0.8, "holdout": 0}
     recipe = Recipe(crop=192, data={".": Data(scales=[0.5, 3])}, max_side=180, seed=seed, **shares)
-    batches = Batches(open_sources(tmp_path, recipe), recipe, 0, 16, {})
+    batches = Batches(open_sources(tmp_path, recipe), recipe, 0, 16)
     images, heads, *_ = batches[0]
     values = torch.cat([image[0, p[:, 1].long(), p[:, 0].long()] for image, p in zip(images, heads)])
-    assert len(values) > 10 and values.quantile(0.03) > 0.9
+    assert len(values) > 10 and values.float().quantile(0.03) > 230
     assert torch.equal(batches[0].images, images) and not torch.equal(batches[1].images, images)

@@ -4,10 +4,12 @@ import socket
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
+import bundle
 import tchnet
 from helpers import ROOT, SMALL_CMT, SMALL_TWINS, python, small_vit, write, write_picture, write_scene
+from tchnet.models import hub
 from train import Trainer, main
 from training.recipe import load_recipe
 
@@ -114,6 +116,31 @@ def test_a_frozen_vit_runs_once_for_each_batch_of_an_epoch(small, tmp_path):
     assert calls == [0, 1, 2] and trainer.step == 9
 
 
+def test_the_saved_model_keeps_a_share_of_its_start(small, tmp_path):
+    (start := small_vit()).save_pretrained(tmp_path / "vit")
+    settings = [f"weights={tmp_path / 'vit'}", "model_args={}", "keep_start=0.25", "pmlp=off", "validate_every=0"]
+    (trainer := Trainer(load_recipe(small[0], settings), small[1], tmp_path / "out")).fit()
+    saved, trained = tchnet.load_model(tmp_path / "out").head.weight, trainer.average.head.weight
+    torch.testing.assert_close(saved, 0.25 * start.head.weight + 0.75 * trained)
+    assert not torch.allclose(saved, trained)
+
+
+def test_a_low_rank_run_is_bundled_as_factors(small, tmp_path, monkeypatch):
+    (start := small_vit()).save_pretrained(tmp_path / "vit")
+    save_file(start.backbone.net.model.state_dict(), hub_file := tmp_path / "model.safetensors")
+    for module in (bundle, hub):
+        monkeypatch.setattr(module, "hf_hub_download", lambda *_, **__: hub_file)
+    settings = [f"weights={tmp_path / 'vit'}", "model_args={}", "rank=2", "pmlp=off", "validate_every=0", "lr=0.01"]
+    (trainer := Trainer(load_recipe(small[0], settings), small[1], tmp_path / "out")).fit()
+    bundle.bundle(tmp_path / "out", tmp_path / "weights")
+    folder = tmp_path / "weights" / start.architecture
+    changes = [value for key, value in load_file(folder / "model.safetensors").items() if ".net.model." in key]
+    assert changes and all(min(value.shape) == 2 for value in changes)
+    layers = [net.backbone.net.model.blocks[0].mlp.fc1 for net in (start, trainer.average, tchnet.load_model(folder))]
+    before, trained, bundled = (layer(torch.eye(24)) for layer in layers)
+    assert (bundled - trained).norm() < 0.01 * (before - trained).norm()
+
+
 def test_frozen_parameters_stay_as_they_were(small, tmp_path):
     trainer = Trainer(load_recipe(small[0], ['frozen=["stem"]', "steps=2"]), small[1], tmp_path / "out")
     parameters = dict(trainer.objective.model.named_parameters())
@@ -156,11 +183,14 @@ def test_every_paper_recipe_takes_steps(path, tmp_path):
 
 def test_the_gpu_recipes_run_in_turn(released_data, tmp_path):
     small_vit(head_size=20).save_pretrained(tmp_path / "vit")
-    teacher = f'extends = "{RECIPES}/gpu/tchnet_dino.toml"\nweights = "{tmp_path}/vit"'
-    recipes = [write(tmp_path / "tchnet_dino.toml", teacher), *sorted(RECIPES.glob("gpu/*.toml"))[1:]]
-    main(
-        [*map(str, recipes), "--data", str(released_data), "--out", str(tmp_path / "out"), "--set", *QUICK, "crop=256"]
-    )
+    starts = {"tchnet_dino": tmp_path / "vit", "tchnet_mobile": "tchnet_mobile", "tchnet_tiny": "tchnet_tiny"}
+    recipes = [
+        write(tmp_path / f"{name}.toml", f'extends = "{RECIPES}/gpu/{name}.toml"\nweights = "{start}"')
+        for name, start in starts.items()
+    ]
+    settings = ["--set", *QUICK, "crop=256", 'compile=""']
+    main([*map(str, recipes), "--data", str(released_data), "--out", str(tmp_path / "out"), *settings])
     for name in ("tchnet_mobile", "tchnet_tiny"):
         model = tchnet.load_model(tmp_path / "out" / name)
-        assert model.architecture == name and model.head_size and (tmp_path / "out" / name / "teacher.pt").exists()
+        assert model.architecture == name and model.head_size
+        assert not torch.equal(model.head.weight, tchnet.load_model(name).head.weight)
