@@ -23,7 +23,8 @@ from torchvision.transforms import v2
 from tqdm import tqdm
 
 import tchnet
-from tchnet.datasets import CrowdDataset, collate, list_splits
+from tchnet import losses
+from tchnet.datasets import CrowdDataset, Sample, collate, list_splits
 
 CROP, BATCH = 256, 4
 
@@ -75,8 +76,8 @@ def loss_of_step(model: Any, source: Examples, device: torch.device) -> Tensor:
         examples += [example for example in [source.draw()] if isinstance(example[1], Tensor)]
     images, points = collate(examples + empty)
     density = model(images.to(device, memory_format=torch.channels_last))
-    dm_count = tchnet.losses.DMCountLoss(ot_weight=0.03, reduction="mean")
-    return dm_count(density, points) + tchnet.losses.PoissonLoss()(density, points)
+    loss = losses.DMCountLoss(ot_weight=0.03, reduction="mean")(density, points)
+    return loss + losses.PoissonLoss()(density, points) + losses.BackgroundLoss()(density, points)
 
 
 def train(start: Any, source: Examples, minutes: float, lr: float, device: torch.device) -> nn.Module:
@@ -99,6 +100,15 @@ def train(start: Any, source: Examples, minutes: float, lr: float, device: torch
     return model
 
 
+@torch.no_grad()
+def calibrate(model: Any, samples: list[Sample]) -> None:
+    """Bring the total of these pictures to the true one. A short run on crops leaves it some percent off."""
+    true = sum(sample.count or 0 for sample in samples)
+    for _ in range(2):  # the density is about exponential in this bias
+        counted = sum(result.count for result in tchnet.predict_many(model, [sample.path for sample in samples]))
+        model.head.bias += math.log((true + 1) / (counted + 1))
+
+
 def finetune(args: argparse.Namespace) -> None:
     if args.out.exists() and any(args.out.iterdir()):
         raise ValueError(f"{args.out} is not empty. Name a new folder.")
@@ -118,6 +128,7 @@ def finetune(args: argparse.Namespace) -> None:
     before = tchnet.evaluate(start, held_out)["mae"]
     print(f"MAE before: {before:.2f}, on {len(held_out)} held-out pictures; training on {len(indices)}", flush=True)
     model: Any = train(start, Examples(start, dataset, indices), args.minutes, args.lr, device)
+    calibrate(model, [dataset.samples[i] for i in indices[:: math.ceil(len(indices) / 24)]])
     for _ in range(3):  # step back towards the start, until the model is no worse than it
         if (after := tchnet.evaluate(model, held_out)["mae"]) <= before:
             break
@@ -140,7 +151,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="a new folder for the model")
     parser.add_argument("--model", default="tchnet_mobile", help="a registry name, a folder or a Hub repo")
     parser.add_argument("--minutes", type=float, default=3, help="how long to train (default: 3)")
-    parser.add_argument("--lr", type=float, default=2e-4)
+    parser.add_argument("--lr", type=float, default=1e-4)
     parser.add_argument(
         "--boxes", choices=("heads", "bodies"), help="what the labels' boxes are, where that is unclear"
     )

@@ -39,8 +39,18 @@ def test_a_worse_model_is_never_saved(args, monkeypatch):
     (start := small_model()).save_pretrained(args.model)
     (worse := tchnet.load_model(args.model)).head.bias.data.fill_(99)
     monkeypatch.setattr(finetune, "train", lambda *_: worse)
+    monkeypatch.setattr(finetune, "calibrate", lambda *_: None)
     finetune.finetune(args)
     assert torch.equal(tchnet.load_model(args.out).head.bias, start.head.bias)
+
+
+@pytest.mark.parametrize("bias", [-6.0, -2.0])
+def test_calibration_brings_the_total_to_the_true_one(args, bias):
+    model, samples = small_model(), tchnet.datasets.CrowdDataset(args.data).samples
+    model.head.bias.data.fill_(bias)
+    finetune.calibrate(model, samples)
+    counted = sum(tchnet.predict(model, sample.path).count for sample in samples)
+    assert counted == pytest.approx(sum(sample.count for sample in samples), rel=0.05)
 
 
 def test_a_copy_runs_alone(args, tmp_path):
