@@ -101,7 +101,8 @@ class Batches(torch.utils.data.Dataset):
         image, mask, points = self.geometry(tv_tensors.Image(canvas[:3]), tv_tensors.Mask(canvas[3:]), points)
         heads[:, :2] = points.as_subclass(Tensor) + 0.5
         heads = heads[((heads[:, :2] >= 0) & (heads[:, :2] < side)).all(1)]
-        labelled = mask.as_subclass(Tensor)[:, STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE].float()
+        centres = (torch.arange(0, side, STRIDE) + STRIDE // 2).clamp_max(side - 1)  # the edge may cut the last cell
+        labelled = mask.as_subclass(Tensor)[:, centres[:, None], centres].float()
         labelled[0, heads[:, 1].long() // STRIDE, heads[:, 0].long() // STRIDE] = 1
         return self.photometry(image.as_subclass(Tensor).contiguous()), heads, labelled
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import discs, write
+from helpers import discs, small_model, write, write_scene
 from training.data import Batches, open_sources
 from training.recipe import Data, Recipe
 
@@ -19,3 +19,10 @@ def test_crops_keep_heads_on_their_pixels(tmp_path, seed):
     values = torch.cat([image[0, p[:, 1].long(), p[:, 0].long()] for image, p in zip(images, heads)])
     assert len(values) > 10 and values.float().quantile(0.03) > 230
     assert torch.equal(batches[0].images, images) and not torch.equal(batches[1].images, images)
+
+
+@pytest.mark.parametrize("crop", [96, 97, 100, 101])
+def test_the_mask_has_a_cell_for_each_of_the_density(tmp_path, crop):
+    recipe = Recipe(crop=crop, holdout=0)
+    batch = Batches(open_sources(write_scene(tmp_path), recipe), recipe, 0, 2)[0]
+    assert batch.labelled.shape == small_model()(batch.images / 255).shape
