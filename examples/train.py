@@ -63,7 +63,6 @@ class Trainer:
         self.identity["pictures or labels"] = fingerprint(self.sources)
         self._resume()
         self.batches = Batches(self.sources, recipe, accelerator.process_index, recipe.batch_size // processes)
-        self._norms = [module for module in self.objective.train().modules() if isinstance(module, nn.BatchNorm2d)]
         fixed = {name for name, parameter in model.named_parameters() if not parameter.requires_grad}
         self._states = [
             [value for name, value in net.state_dict().items() if value.is_floating_point() and name not in fixed]
@@ -153,8 +152,9 @@ class Trainer:
             rate *= (1 + math.cos(math.pi * progress)) / 2
         for group in self.optimizer.param_groups:
             group["lr"] = recipe.lr * group["lr_scale"] * rate
-        for norm in self._norms if progress >= recipe.freeze_norm_after else ():
-            norm.eval()
+        for module in self.objective.train().modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.train(progress < recipe.freeze_norm_after)
 
     def validate(self) -> dict[str, Any]:
         """The average's scores on each source. The processes share the pictures, so each is counted once."""

@@ -120,8 +120,7 @@ class Batches(torch.utils.data.Dataset):
             corner = np.clip(rng.choice(heads)[:2] - rng.random(2) * box, 0, whole - box)
         corner = corner.astype(int)
         region = (*corner, *(corner + box))
-        part = picture.resize(tuple(size), Image.Resampling.BILINEAR, region)
-        canvas[:3, :height, :width] = np.asarray(part).transpose(2, 0, 1)
+        canvas[:3, :height, :width] = to_tensor(picture.resize(tuple(size), Image.Resampling.BILINEAR, region))
         if sample.ignore is not None:
             mask = Image.fromarray(sample.labelled_mask(picture.size).byte().numpy())
             canvas[3, :height, :width] = mask.resize(tuple(size), Image.Resampling.NEAREST, region)
