@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision import tv_tensors
 from torchvision.transforms import v2
@@ -38,14 +37,30 @@ class Examples:
         self.load = lru_cache(200)(self._load)
         self.crop = tchnet.transforms.RandomHeadCrop(self.side, head_share=0.6)
         self.augment = v2.Compose([v2.RandomHorizontalFlip(), v2.ColorJitter(0.2, 0.2, 0.2)])
+        self.distort = v2.Compose(
+            [
+                v2.RandomResizedCrop(self.side, (0.01, 0.3), (0.4, 2.5)),
+                v2.RandomVerticalFlip(),
+                v2.RandomApply([v2.RandomRotation((90, 90))]),
+                v2.ColorJitter(0.5, 0.5, 0.8, 0.5),
+                v2.RandomInvert(0.2),
+            ]
+        )
 
     def _load(self, index: int) -> tuple[Tensor, Any, float]:
         image, label = self.dataset[index]
         return (image * 255).round().byte(), label, tchnet.predict(self.model, image).scale
 
+    def _any(self) -> tuple[Tensor, Any, float]:
+        return self.load(self.indices[int(torch.randint(len(self.indices), ()))])
+
+    def distorted(self) -> Tensor:
+        """A crop so changed that it stands in for other cameras."""
+        return self.distort(self._any()[0]) / 255
+
     def draw(self) -> tuple[Tensor, Any]:
         """A crop with its points; or a whole picture with its count."""
-        image, label, scale = self.load(self.indices[int(torch.randint(len(self.indices), ()))])
+        image, label, scale = self._any()
         scale *= math.exp(0.4 * (float(torch.rand(())) - 0.5))
         resize = v2.Resize([max(1, round(side * scale)) for side in image.shape[1:]])
         if not isinstance(label, Tensor):
@@ -55,28 +70,26 @@ class Examples:
         return image / 255, points.as_subclass(Tensor)
 
 
-def texture(side: int) -> Tensor:
-    """A random mottled picture. With it among the examples, the model does not learn that any texture is a crowd."""
-    noise = torch.zeros(1, 3, side, side)
-    for cells in (3, 8, 20, 50, 120):
-        noise += F.interpolate(torch.randn(1, 3, cells, cells), (side, side), mode="bicubic") * torch.rand(()) ** 2
-    colours = 2 * torch.randn(1, 3) + 0.6 * torch.randn(3, 3)
-    return F.conv2d(noise, colours[..., None, None])[0].sigmoid()
+def drift(density: Tensor, kept: Tensor) -> Tensor:
+    """How far a map is from the starting model's. The root presses hardest where that one saw nobody."""
+    return ((density + 1e-4).sqrt() - (kept.detach() + 1e-4).sqrt()).abs().sum()
 
 
 def loss_of_step(model: Any, source: Examples, device: torch.device) -> Tensor:
-    examples = [source.draw()]
-    empty = [(texture(source.side), torch.empty(0, 2))] if torch.rand(()) < 0.3 else []
+    """The error on the labels, plus the drift on a distorted crop, which keeps the model from forgetting."""
+    examples, distorted = [source.draw()], source.distorted()[None].to(device)
     if not isinstance(examples[0][1], Tensor):
         (image, count), side = examples[0], model.tile_size or model.max_tile or 4096
         tiles = [tile for row in image.to(device).split(side, 1) for tile in row.split(side, 2)]
         error = (sum(model(tile[None]).sum() for tile in tiles) - count).abs()
-        return error + sum(model(picture[None].to(device)).sum() for picture, _ in empty)
+        return error + drift(model(distorted), source.model(distorted))
     while len(examples) < BATCH:
         examples += [example for example in [source.draw()] if isinstance(example[1], Tensor)]
-    images, points = collate(examples + empty)
-    density = model(images.to(device, memory_format=torch.channels_last))
-    loss = losses.DMCountLoss(ot_weight=0.03, reduction="mean")(density, points)
+    images, points = collate(examples)
+    distorted = distorted[..., : images.shape[2], : images.shape[3]]  # small pictures give small crops
+    images = torch.cat([images.to(device), distorted]).contiguous(memory_format=torch.channels_last)
+    density, other = model(images).split(BATCH)
+    loss = losses.DMCountLoss(ot_weight=0.03, reduction="mean")(density, points) + drift(other, source.model(distorted))
     return loss + losses.PoissonLoss()(density, points) + losses.BackgroundLoss()(density, points)
 
 
@@ -98,6 +111,15 @@ def train(start: Any, source: Examples, minutes: float, lr: float, device: torch
             progress = min(1, (time.monotonic() - began) / (60 * minutes))
             bar.update(int(100 * progress) - bar.n)
     return model
+
+
+@torch.no_grad()
+def keep_scale(model: Any, start: Any, samples: list[Sample]) -> None:
+    """Make the model count these pictures at the scale it was tuned at, which is the start's. Training shifts it."""
+    if model.head_size:
+        paths = [sample.path for sample in samples]
+        pairs = zip(tchnet.predict_many(model, paths), tchnet.predict_many(start, paths))
+        model.size_head.out.bias += sum(math.log(new.scale / old.scale) for new, old in pairs) / len(paths)
 
 
 @torch.no_grad()
@@ -127,8 +149,10 @@ def finetune(args: argparse.Namespace) -> None:
     start = tchnet.models.load_model(args.model).to(device)
     before = tchnet.evaluate(start, held_out)["mae"]
     print(f"MAE before: {before:.2f}, on {len(held_out)} held-out pictures; training on {len(indices)}", flush=True)
-    model: Any = train(start, Examples(start, dataset, indices), args.minutes, args.lr, device)
-    calibrate(model, [dataset.samples[i] for i in indices[:: math.ceil(len(indices) / 24)]])
+    model: Any = train(start, Examples(tchnet.optimize(start), dataset, indices), args.minutes, args.lr, device)
+    some = [dataset.samples[i] for i in indices[:: math.ceil(len(indices) / 24)]]
+    keep_scale(model, start, some)
+    calibrate(model, some)
     for _ in range(3):  # step back towards the start, until the model is no worse than it
         if (after := tchnet.evaluate(model, held_out)["mae"]) <= before:
             break
@@ -151,7 +175,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="a new folder for the model")
     parser.add_argument("--model", default="tchnet_mobile", help="a registry name, a folder or a Hub repo")
     parser.add_argument("--minutes", type=float, default=3, help="how long to train (default: 3)")
-    parser.add_argument("--lr", type=float, default=1e-4)
+    parser.add_argument("--lr", type=float, default=2e-4)
     parser.add_argument(
         "--boxes", choices=("heads", "bodies"), help="what the labels' boxes are, where that is unclear"
     )

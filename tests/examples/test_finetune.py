@@ -1,6 +1,7 @@
 import argparse
 import os
 import shutil
+from copy import deepcopy
 
 import pytest
 import torch
@@ -51,6 +52,29 @@ def test_calibration_brings_the_total_to_the_true_one(args, bias):
     finetune.calibrate(model, samples)
     counted = sum(tchnet.predict(model, sample.path).count for sample in samples)
     assert counted == pytest.approx(sum(sample.count for sample in samples), rel=0.05)
+
+
+def test_a_shifted_scale_is_brought_back(args):
+    samples = tchnet.datasets.CrowdDataset(args.data).samples
+    start = small_model(head_size=8.0)
+    start.head.bias.data.fill_(0)  # so many people that the plain scale has no say
+    model = deepcopy(start)
+    model.size_head.out.bias.data += 0.3
+    before = tchnet.predict(start, samples[0].path).scale
+    assert tchnet.predict(model, samples[0].path).scale < 0.8 * before
+    finetune.keep_scale(model, start, samples)
+    assert tchnet.predict(model, samples[0].path).scale == pytest.approx(before, rel=0.02)
+
+
+def test_where_there_are_no_labels_the_model_is_pulled_towards_its_start(args):
+    (start := small_model().eval()).head.bias.data.fill_(-3)
+    source = finetune.Examples(start, tchnet.datasets.CrowdDataset(args.data), [1, 2])
+    image = source.distorted()[None]
+    for shift in (-1, 1):
+        model = deepcopy(start)
+        model.head.bias.data += shift
+        finetune.drift(model(image), start(image)).backward()
+        assert model.head.bias.grad.sign() == shift
 
 
 def test_a_copy_runs_alone(args, tmp_path):
