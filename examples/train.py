@@ -54,7 +54,7 @@ class Trainer:
             raise ValueError(f"With {processes} processes, batch_size must divide evenly and minutes must be 0.")
         torch.manual_seed(recipe.seed)
         model = _model(recipe)
-        self.start = copy.deepcopy(model.state_dict()) if recipe.keep_start else {}
+        self.start = merge_low_rank(copy.deepcopy(model)).state_dict() if recipe.keep_start else {}
         self.average = copy.deepcopy(model).to(device).eval().requires_grad_(False)
         self.objective = Objective(model, recipe, device).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.wrapped, self.optimizer = accelerator.prepare(self.objective, _optimizer(self.objective, recipe))
@@ -177,11 +177,10 @@ class Trainer:
         device = self.accelerator.device
         hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
         compute = f"{self.seconds / 60:.1f} minutes in {self.accelerator.num_processes} process(es) on {hardware}"
-        model = copy.deepcopy(self.average)
+        model = merge_low_rank(copy.deepcopy(self.average))
         for name, value in model.state_dict().items():
             if name in self.start and value.is_floating_point():
                 value.lerp_(self.start[name].to(value), self.recipe.keep_start)
-        merge_low_rank(model)
         if self.recipe.save_half:
             model.load_state_dict(model.state_dict())  # loading scales variances into float16's range
             model.half()

@@ -26,9 +26,10 @@ def add_low_rank(net: nn.Module, rank: int) -> None:
 
 
 @torch.no_grad()
-def merge_low_rank(net: nn.Module) -> None:
+def merge_low_rank[Net: nn.Module](net: Net) -> Net:
     """Make each changed layer a plain one again."""
     for name, module in list(net.named_modules()):
         if isinstance(module, LowRank):
             module.linear.weight += module.up @ module.down
             net.set_submodule(name, module.linear)
+    return net

@@ -78,7 +78,9 @@ class Objective(nn.Module):
         taught = loss = images.new_zeros(())
         for teacher in self.teachers:
             targets, (taught, *sizes) = _features_and_maps(teacher, images)
-            for adapter, level, target in zip(self.adapters, features, targets):
+            for adapter, level, target in zip(
+                self.adapters if recipe.teacher_feature_weight else [], features, targets
+            ):
                 target = F.batch_norm(target.float(), None, None, training=True)  # or a few large channels dominate
                 loss = loss + recipe.teacher_feature_weight * F.mse_loss(adapter(level).float(), target) / 3
             for own, target in zip(maps[1:], sizes):

@@ -11,6 +11,7 @@ import tchnet
 from helpers import ROOT, SMALL_CMT, SMALL_TWINS, python, small_vit, write, write_picture, write_scene
 from tchnet.models import hub
 from train import Trainer, main
+from training.low_rank import merge_low_rank
 from training.recipe import load_recipe
 
 RECIPES = ROOT / "examples/recipes"
@@ -119,10 +120,12 @@ def test_a_frozen_vit_runs_once_for_each_batch_of_an_epoch(small, tmp_path):
 def test_the_saved_model_keeps_a_share_of_its_start(small, tmp_path):
     (start := small_vit()).save_pretrained(tmp_path / "vit")
     settings = [f"weights={tmp_path / 'vit'}", "model_args={}", "keep_start=0.25", "pmlp=off", "validate_every=0"]
-    (trainer := Trainer(load_recipe(small[0], settings), small[1], tmp_path / "out")).fit()
-    saved, trained = tchnet.load_model(tmp_path / "out").head.weight, trainer.average.head.weight
-    torch.testing.assert_close(saved, 0.25 * start.head.weight + 0.75 * trained)
-    assert not torch.allclose(saved, trained)
+    (trainer := Trainer(load_recipe(small[0], [*settings, "rank=2", "lr=0.01"]), small[1], tmp_path / "out")).fit()
+    models = tchnet.load_model(tmp_path / "out"), start, merge_low_rank(trainer.average)
+    for name in ("head.weight", "backbone.net.model.blocks.0.mlp.fc1.weight"):
+        saved, first, trained = (model.get_parameter(name) for model in models)
+        torch.testing.assert_close(saved, 0.25 * first + 0.75 * trained)
+        assert not torch.allclose(saved, trained)
 
 
 def test_a_low_rank_run_is_bundled_as_factors(small, tmp_path, monkeypatch):
