@@ -161,7 +161,9 @@ class Trainer:
         accelerator, max_side = self.accelerator, None if self.average.head_size else self.recipe.max_side
         pictures = [(source.name, sample) for source in self.sources for sample in source.val]
         mine = itertools.islice(pictures, accelerator.process_index, None, accelerator.num_processes)
-        rows = gather_object([score_picture(self.average, s, max_side=max_side) | {"data": name} for name, s in mine])
+        with torch.backends.cudnn.flags(enabled=True, benchmark=False):  # it would be tuned anew for every shape
+            rows = [score_picture(self.average, sample, max_side=max_side) | {"data": name} for name, sample in mine]
+        rows = gather_object(rows)
         scores = {}
         for name in dict(pictures):
             own = [row for row in rows if row["data"] == name]

@@ -32,10 +32,12 @@ class Objective(nn.Module):
         if recipe.pmlp != "off":
             self.pmlp = losses.PMLP(model.stage_channels, weight=recipe.pmlp_weight)
         self.teachers: list[Any] = []  # a list keeps the teacher out of the parameters and the checkpoints
+        self.adapters = nn.ModuleList()  # from each stage's features to the teacher's
         if recipe.teacher:
             self.teachers.append(tchnet.optimize(tchnet.load_model(recipe.teacher).to(device)))
             pairs = zip(model.stage_channels, self.teachers[0].stage_channels)
-            self.adapters = nn.ModuleList(nn.Conv2d(own, taught, 1) for own, taught in pairs)
+            if recipe.teacher_feature_weight:
+                self.adapters.extend(nn.Conv2d(own, taught, 1) for own, taught in pairs)
         if device.type == "cpu" and recipe.precision != "no" and has_bfloat16(device):
             _avoid_slow_bfloat16(model)
         self.run: Callable[..., Any] = (
@@ -78,9 +80,7 @@ class Objective(nn.Module):
         taught = loss = images.new_zeros(())
         for teacher in self.teachers:
             targets, (taught, *sizes) = _features_and_maps(teacher, images)
-            for adapter, level, target in zip(
-                self.adapters if recipe.teacher_feature_weight else [], features, targets
-            ):
+            for adapter, level, target in zip(self.adapters, features, targets):
                 target = F.batch_norm(target.float(), None, None, training=True)  # or a few large channels dominate
                 loss = loss + recipe.teacher_feature_weight * F.mse_loss(adapter(level).float(), target) / 3
             for own, target in zip(maps[1:], sizes):
