@@ -19,8 +19,9 @@ import pyarrow as pa
 from pyarrow import fs
 
 import tchnet
+from tchnet.io.folders import is_hidden
 from tchnet.io.images import IMAGE_SUFFIXES
-from tchnet.io.sources import SOURCE_ERRORS
+from tchnet.io.sources import OVERLAYS, SOURCE_ERRORS
 from tchnet.io.video import VIDEO_SUFFIXES
 
 try:
@@ -59,7 +60,7 @@ def locate(place: str) -> tuple[fs.FileSystem, str]:
 
 def is_media(name: str) -> bool:
     path = PurePosixPath(name)
-    hidden = any(part.startswith((".", "__MACOSX")) for part in path.parts) or path.stem.endswith(".overlay")
+    hidden = any(map(is_hidden, path.parts)) or name.endswith(OVERLAYS)
     return path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES and not hidden
 
 

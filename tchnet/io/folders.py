@@ -11,12 +11,16 @@ def list_files(folder: Path, suffixes: Container[str]) -> list[Path]:
     return [Path(name) for name in sorted(_walk(str(folder), suffixes, frozenset()), key=_natural_order)]
 
 
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
 def _walk(folder: str, suffixes: Container[str], above: frozenset[str]) -> Iterator[str]:
     real = os.path.realpath(folder)
     if any(place == real or place.startswith(real + os.sep) for place in above):  # a link that loops
         return
     for entry in list(os.scandir(folder)):
-        if entry.name.startswith(".") or entry.name == "__MACOSX":
+        if is_hidden(entry.name):
             continue
         if entry.is_dir():
             yield from _walk(entry.path, suffixes, above | {real})

@@ -18,14 +18,14 @@ from .video import VIDEO_SUFFIXES, Frame, read_video
 
 SOURCE_ERRORS = (OSError, ValueError, ImportError)
 Decoded = tuple[Frame, Image.Image] | Exception
-_OVERLAYS = (".overlay.jpg", ".overlay.mp4")  # earlier heat maps would be counted a second time
+OVERLAYS = (".overlay.jpg", ".overlay.mp4")  # earlier heat maps would be counted a second time
 
 
 def find_media(path: Path, suffixes: frozenset[str] = IMAGE_SUFFIXES | VIDEO_SUFFIXES) -> list[Path]:
     """The pictures and videos below a folder, in natural order; or a file itself."""
     if not path.is_dir():
         return [path]
-    if not (files := [file for file in list_files(path, suffixes) if not file.name.endswith(_OVERLAYS)]):
+    if not (files := [file for file in list_files(path, suffixes) if not file.name.endswith(OVERLAYS)]):
         raise ValueError(f"{path}: holds no pictures{' or videos' if suffixes & VIDEO_SUFFIXES else ''}.")
     return files
 
