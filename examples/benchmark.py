@@ -9,13 +9,12 @@ import argparse
 import contextlib
 import io
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -32,6 +31,7 @@ from tchnet.io.sources import find_media
 from tchnet.io.video_writer import VideoWriter
 
 SIZE, FRAMES = (1024, 768), 60
+Work = Callable[[], object]
 
 
 def peer_network() -> nn.Module:
@@ -63,30 +63,27 @@ class Benchmark:
     def __init__(self, args: argparse.Namespace, folder: Path) -> None:
         self.args, self.folder, self.device = args, folder, torch.device(args.device)
         self.files = find_media(args.data, IMAGE_SUFFIXES)
-        self.model, self.peer = open_model(args.model, args), cache(self._peer)
+        self.model, self.network = open_model(args.model, args), peer_network().requires_grad_(False).to(self.device)
 
-    def time(self, work: Callable[[], object]) -> float:
-        times: list[float] = []
-        while len(times) < 2 or (sum(times[1:]) < self.args.budget and len(times) < 200):
-            start = time.perf_counter()
-            work()
-            if self.device.type != "cpu":
-                torch.accelerator.synchronize()
-            times.append(time.perf_counter() - start)
-        return statistics.median(times[1:])
+    def time(self, work: Work) -> float:
+        start = time.perf_counter()
+        work()
+        if self.device.type != "cpu":
+            torch.accelerator.synchronize()
+        return time.perf_counter() - start
 
-    def _peer(self, width: int, height: int) -> float:
-        network, images = peer_network().to(self.device), torch.rand(1, 3, height, width, device=self.device)
-        with torch.no_grad():
-            return self.time(lambda: network(images))
+    def peer(self, width: int, height: int) -> Work:
+        return partial(self.network, torch.rand(1, 3, height, width, device=self.device))
 
-    def row(self, name: str, work: Callable[[], object], reference: float, against: str = "VGG-19", n: int = 1) -> None:
-        ours = self.time(work) / n
-        print(
-            f"| {name} | {ours * 1e3:.1f} | {against} | {reference * 1e3:.1f} | {reference / ours:.2f}× |", flush=True
-        )
+    def row(self, name: str, work: Work, beside: Work, against: str = "VGG-19", n: int = 1) -> None:
+        """Time the two in turn, so that a change in the machine's speed meets both. `work` is worth n of `beside`."""
+        rounds: list[tuple[float, float]] = []
+        while len(rounds) < 2 or (np.sum(rounds[1:]) < self.args.budget and len(rounds) < 200):
+            rounds.append((self.time(work), self.time(beside)))
+        ours, other = np.median(rounds[1:], axis=0) * [1e3 / n, 1e3]
+        print(f"| {name} | {ours:.1f} | {against} | {other:.1f} | {other / ours:.2f}× |", flush=True)
 
-    def count(self, model: nn.Module, sources: Path | str | list[Path]) -> Callable[[], object]:
+    def count(self, model: nn.Module, sources: Path | str | list[Path]) -> Work:
         return lambda: sum(result.count for result in tchnet.predict_many(model, sources))
 
     def pictures(self) -> None:
@@ -122,14 +119,14 @@ class Benchmark:
         }
         (self.folder / "zones.json").write_text(json.dumps(zones))
         options = ["--zones", str(self.folder / "zones.json"), "--smooth", "5", "--format", "csv", "-q"]
-        bare = self.time(self.count(self.model, url := path.as_uri().replace("file:///", "file:/"))) / number
+        bare = self.count(self.model, url := path.as_uri().replace("file:///", "file:/"))
         with mock.patch.object(cli.count, "open_model", lambda *_: self.model):
 
             def command() -> None:
                 with contextlib.redirect_stdout(io.StringIO()):
                     cli.main(["count", url, *options])
 
-            self.row("it as a stream, with zones, smoothing and CSV", command, bare, "without them", number)
+            self.row("all of it as a stream, with zones, smoothing and CSV", command, bare, "without them")
 
     def loss(self) -> None:
         for side, counts in ((256, np.linspace(0, 700, 8)), (512, np.linspace(300, 3500, 4))):
@@ -140,14 +137,14 @@ class Benchmark:
                 for f in (dense_ot, tchnet.losses.OTLoss())
             )
             name = f"`OTLoss`, {len(counts)} crops of {side} px, {counts[0]:.0f}-{counts[-1]:.0f} heads"
-            self.row(name, ours, self.time(dense), "dense Sinkhorn")
+            self.row(name, ours, dense, "dense Sinkhorn")
 
     def command(self) -> None:
-        def python(*args: str) -> Callable[[], object]:
+        def python(*args: str) -> Work:
             return partial(subprocess.run, [sys.executable, *args], check=True, capture_output=True)
 
         count = python("-m", "tchnet", "count", str(self.files[0]), "--device", str(self.device))
-        self.row("`tchnet count`, one photo", count, self.time(python("-c", "import timm")), "importing timm")
+        self.row("`tchnet count`, one photo", count, python("-c", "import timm"), "importing timm")
 
 
 def main() -> None:
@@ -155,7 +152,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[1] / "docs/sample.jpg", help="pictures")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--budget", type=float, default=5.0, help="seconds to spend on each figure")
+    parser.add_argument("--budget", type=float, default=20.0, help="seconds to spend on each row")
     add_model_arguments(parser)
     parser.set_defaults(device="cpu")
     args = parser.parse_args()
