@@ -26,6 +26,7 @@ from tchnet import losses
 from tchnet.datasets import CrowdDataset, Sample, collate, list_splits
 
 CROP, BATCH = 256, 4
+KEEP = 0.4  # the start's share in the tuned weights
 
 
 class Examples:
@@ -114,12 +115,19 @@ def train(start: Any, source: Examples, minutes: float, lr: float, device: torch
 
 
 @torch.no_grad()
-def keep_scale(model: Any, start: Any, samples: list[Sample]) -> None:
+def step_back(model: nn.Module, start: nn.Module, share: float) -> None:
+    """Mix the starting weights in, which undoes more of the forgetting than of the learning."""
+    for tuned, original in zip(model.parameters(), start.parameters()):
+        tuned.lerp_(original, share)
+
+
+@torch.no_grad()
+def keep_scale(model: Any, source: Examples, indices: list[int]) -> None:
     """Make the model count these pictures at the scale it was tuned at, which is the start's. Training shifts it."""
     if model.head_size:
-        paths = [sample.path for sample in samples]
-        pairs = zip(tchnet.predict_many(model, paths), tchnet.predict_many(start, paths))
-        model.size_head.out.bias += sum(math.log(new.scale / old.scale) for new, old in pairs) / len(paths)
+        images, _, scales = zip(*map(source.load, indices))
+        pairs = zip(tchnet.predict_many(model, images), scales)
+        model.size_head.out.bias += sum(math.log(new.scale / old) for new, old in pairs) / len(indices)
 
 
 @torch.no_grad()
@@ -149,16 +157,15 @@ def finetune(args: argparse.Namespace) -> None:
     start = tchnet.models.load_model(args.model).to(device)
     before = tchnet.evaluate(start, held_out)["mae"]
     print(f"MAE before: {before:.2f}, on {len(held_out)} held-out pictures; training on {len(indices)}", flush=True)
-    model: Any = train(start, Examples(tchnet.optimize(start), dataset, indices), args.minutes, args.lr, device)
-    some = [dataset.samples[i] for i in indices[:: math.ceil(len(indices) / 24)]]
-    keep_scale(model, start, some)
-    calibrate(model, some)
-    for _ in range(3):  # step back towards the start, until the model is no worse than it
+    source, some = Examples(tchnet.optimize(start), dataset, indices), indices[:: math.ceil(len(indices) / 24)]
+    model: Any = train(start, source, args.minutes, args.lr, device)
+    step_back(model, start, KEEP)
+    keep_scale(model, source, some)
+    calibrate(model, [dataset.samples[i] for i in some])
+    for _ in range(3):  # until the model is no worse than its start
         if (after := tchnet.evaluate(model, held_out)["mae"]) <= before:
             break
-        with torch.no_grad():
-            for tuned, original in zip(model.parameters(), start.parameters()):
-                tuned.lerp_(original, 0.5)
+        step_back(model, start, 0.5)
     else:
         print("Training did not help on the held-out pictures, so the starting model is saved unchanged.")
         model, after = start, before
@@ -175,7 +182,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="a new folder for the model")
     parser.add_argument("--model", default="tchnet_mobile", help="a registry name, a folder or a Hub repo")
     parser.add_argument("--minutes", type=float, default=3, help="how long to train (default: 3)")
-    parser.add_argument("--lr", type=float, default=2e-4)
+    parser.add_argument("--lr", type=float, default=6e-4)
     parser.add_argument(
         "--boxes", choices=("heads", "bodies"), help="what the labels' boxes are, where that is unclear"
     )

@@ -36,6 +36,16 @@ def test_it_learns_from_points_or_counts(args, build, counts):
         finetune.finetune(args)
 
 
+def test_the_saved_weights_are_a_mix_with_the_start(args, monkeypatch):
+    (start := small_model()).head.bias.data.fill_(1)
+    start.save_pretrained(args.model)
+    (better := tchnet.load_model(args.model)).head.bias.data.fill_(-1)
+    monkeypatch.setattr(finetune, "train", lambda *_: better)
+    monkeypatch.setattr(finetune, "calibrate", lambda *_: None)
+    finetune.finetune(args)
+    assert tchnet.load_model(args.out).head.bias.item() == pytest.approx(2 * finetune.KEEP - 1)
+
+
 def test_a_worse_model_is_never_saved(args, monkeypatch):
     (start := small_model()).save_pretrained(args.model)
     (worse := tchnet.load_model(args.model)).head.bias.data.fill_(99)
@@ -55,14 +65,14 @@ def test_calibration_brings_the_total_to_the_true_one(args, bias):
 
 
 def test_a_shifted_scale_is_brought_back(args):
-    samples = tchnet.datasets.CrowdDataset(args.data).samples
+    samples = (dataset := tchnet.datasets.CrowdDataset(args.data)).samples
     start = small_model(head_size=8.0)
     start.head.bias.data.fill_(0)  # so many people that the plain scale has no say
     model = deepcopy(start)
     model.size_head.out.bias.data += 0.3
     before = tchnet.predict(start, samples[0].path).scale
     assert tchnet.predict(model, samples[0].path).scale < 0.8 * before
-    finetune.keep_scale(model, start, samples)
+    finetune.keep_scale(model, finetune.Examples(start, dataset, [0, 1]), [0, 1])
     assert tchnet.predict(model, samples[0].path).scale == pytest.approx(before, rel=0.02)
 
 
