@@ -9,6 +9,7 @@ every fifth picture. A "test" split is never opened.
 import argparse
 import copy
 import math
+import random
 import sys
 import time
 from functools import lru_cache
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision import tv_tensors
 from torchvision.transforms import v2
@@ -38,31 +40,26 @@ class Examples:
         self.load = lru_cache(200)(self._load)
         self.crop = tchnet.transforms.RandomHeadCrop(self.side, head_share=0.6)
         self.augment = v2.Compose([v2.RandomHorizontalFlip(), v2.ColorJitter(0.2, 0.2, 0.2)])
-        self.distort = v2.Compose(
-            [
-                v2.RandomResizedCrop(self.side, (0.01, 0.3), (0.4, 2.5)),
-                v2.RandomVerticalFlip(),
-                v2.RandomApply([v2.RandomRotation((90, 90))]),
-                v2.ColorJitter(0.5, 0.5, 0.8, 0.5),
-                v2.RandomInvert(0.2),
-            ]
-        )
+        turn = v2.RandomApply([v2.RandomRotation((90, 90))])
+        colours = v2.ColorJitter(0.5, 0.5, 0.8, 0.5)
+        self.distort = v2.Compose([v2.RandomVerticalFlip(), turn, colours, v2.RandomInvert(0.1)])
 
     def _load(self, index: int) -> tuple[Tensor, Any, float]:
         image, label = self.dataset[index]
         return (image * 255).round().byte(), label, tchnet.predict(self.model, image).scale
 
-    def _any(self) -> tuple[Tensor, Any, float]:
-        return self.load(self.indices[int(torch.randint(len(self.indices), ()))])
-
     def distorted(self) -> Tensor:
-        """A crop so changed that it stands in for other cameras."""
-        return self.distort(self._any()[0]) / 255
+        """A crop with its shapes melted and its colours changed, which stands in for the clutter of other scenes."""
+        image, shape = self.draw()[0][None], [1, 3, self.side, self.side]
+        zoom, knots = random.uniform(0.5, 2) * self.side / max(image.shape[2:]), random.choice((6, 12, 24, 48))
+        shifts = F.interpolate(torch.randn(1, 2, knots, knots), shape[2:], mode="bicubic") / knots
+        grid = zoom * (F.affine_grid(torch.eye(2, 3)[None], shape, False) + shifts.permute(0, 2, 3, 1))
+        return self.distort(F.grid_sample(image, grid, padding_mode="reflection", align_corners=False)[0])
 
     def draw(self) -> tuple[Tensor, Any]:
         """A crop with its points; or a whole picture with its count."""
-        image, label, scale = self._any()
-        scale *= math.exp(0.4 * (float(torch.rand(())) - 0.5))
+        image, label, scale = self.load(random.choice(self.indices))
+        scale *= math.exp(random.uniform(-0.2, 0.2))
         resize = v2.Resize([max(1, round(side * scale)) for side in image.shape[1:]])
         if not isinstance(label, Tensor):
             return self.augment(resize(image)) / 255, label
@@ -72,8 +69,12 @@ class Examples:
 
 
 def drift(density: Tensor, kept: Tensor) -> Tensor:
-    """How far a map is from the starting model's. The root presses hardest where that one saw nobody."""
-    return ((density + 1e-4).sqrt() - (kept.detach() + 1e-4).sqrt()).abs().sum()
+    """How far a map is from the starting model's.
+
+    The logarithm stops a rise where that one saw nobody, long before the rise would show in a count.
+    """
+    rise = ((density + 1e-9) / (kept.detach() + 1e-9)).log().relu()
+    return ((density + 1e-4).sqrt() - (kept.detach() + 1e-4).sqrt()).abs().sum() + 10 * rise.mean()
 
 
 def loss_of_step(model: Any, source: Examples, device: torch.device) -> Tensor:
@@ -153,6 +154,7 @@ def finetune(args: argparse.Namespace) -> None:
         raise ValueError(f"{args.data} has {len(dataset)} labelled pictures. Label at least three; twenty is better.")
 
     torch.manual_seed(0)
+    random.seed(0)
     device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     start = tchnet.models.load_model(args.model).to(device)
     before = tchnet.evaluate(start, held_out)["mae"]

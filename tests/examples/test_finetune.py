@@ -87,6 +87,11 @@ def test_where_there_are_no_labels_the_model_is_pulled_towards_its_start(args):
         assert model.head.bias.grad.sign() == shift
 
 
+def test_a_rise_too_small_to_count_is_resisted_and_a_fall_is_not():
+    kept = torch.full((1, 1, 32, 32), 1e-8)
+    assert finetune.drift(10 * kept, kept) > 1 and finetune.drift(kept / 10, kept) < 0.01
+
+
 def test_a_copy_runs_alone(args, tmp_path):
     copy = shutil.copy(ROOT / "examples/finetune.py", tmp_path)
     done = python(
