@@ -7,6 +7,7 @@ docs/training.md gives the terms of each. What lies in `measure/` must never be 
 """
 
 import argparse
+import itertools
 import json
 import shutil
 import subprocess
@@ -17,7 +18,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 from PIL import Image
+from tqdm import tqdm
 
+import tchnet
+from tchnet.datasets import CrowdDataset
 from tchnet.io.folders import list_files
 from tchnet.io.images import load_image, read_size
 
@@ -98,6 +102,17 @@ def coco(sources: Path, out: Path) -> None:
         (out / name / "_annotations.coco.json").write_text(json.dumps(content))
 
 
+def hard_negatives(source: Path, out: Path, model: Any) -> None:
+    """The photos with nobody in which `model` counts somebody, in colour or in grey: herds, foliage, fruit."""
+    out.mkdir()
+    empty = [s.path for s in CrowdDataset(source, "train").samples if not s.count and s.ignore is None]
+    for path, mode in tqdm([*itertools.product(empty, ("RGB", "L"))], "hard negatives"):
+        picture = load_image(path).convert(mode)
+        if tchnet.predict(model, picture, scale=1).count >= 1:
+            picture.save(out / f"{path.stem}_{mode}.jpg", quality=95)
+    empty_scenes([], out)
+
+
 def hard_hats(source: Path, out: Path) -> None:
     """These were padded to squares with their mirror image, whose people are seldom labelled. It is painted over."""
     out.mkdir()
@@ -170,6 +185,8 @@ def main() -> None:
             partial.rename(folder)
     shanghaitech(args.shanghaitech, args.out)
     coco(args.sources, args.out)
+    model = tchnet.optimize(tchnet.load_model("tchnet_mobile"))
+    hard_negatives(args.out / "coco_small", args.out / "hard_negatives", model)
     hard_hats(args.sources / "hard_hats", args.out / "hard_hats")
     link([args.sources / "aerial" / name for name in ("train", "data.yaml")], args.out / "aerial")
     wallpapers(args.wallpapers, args.out / "wallpapers")
