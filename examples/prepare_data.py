@@ -7,7 +7,6 @@ docs/training.md gives the terms of each. What lies in `measure/` must never be 
 """
 
 import argparse
-import itertools
 import json
 import shutil
 import subprocess
@@ -106,10 +105,11 @@ def hard_negatives(source: Path, out: Path, model: Any) -> None:
     """The photos with nobody in which `model` counts somebody, in colour or in grey: herds, foliage, fruit."""
     out.mkdir()
     empty = [s.path for s in CrowdDataset(source, "train").samples if not s.count and s.ignore is None]
-    for path, mode in tqdm([*itertools.product(empty, ("RGB", "L"))], "hard negatives"):
-        picture = load_image(path).convert(mode)
-        if tchnet.predict(model, picture, scale=1).count >= 1:
-            picture.save(out / f"{path.stem}_{mode}.jpg", quality=95)
+    for path in tqdm(empty, "hard negatives"):
+        pictures = [colour := load_image(path), colour.convert("L")]
+        for picture, result in zip(pictures, tchnet.predict_many(model, pictures, scale=1, batch_size=2)):
+            if result.count >= 1:
+                picture.save(out / f"{path.stem}_{picture.mode}.jpg", quality=95)
     empty_scenes([], out)
 
 
