@@ -228,15 +228,15 @@ def _model(recipe: Recipe) -> CrowdCounter:
         model = tchnet.create_model(recipe.model, **recipe.model_args)
     if model.tile_size not in (None, recipe.crop):
         raise ValueError(f"This model runs at {model.tile_size} px: make crop and model_args.tile_size equal.")
+    if recipe.rank:
+        if not model.max_tile:
+            raise ValueError("rank needs a plain ViT as the backbone.")
+        add_low_rank(model.backbone.net.model, recipe.rank)
     for part in recipe.frozen if recipe.backbone_lr_scale else ["backbone", *recipe.frozen]:
         if not (parameters := [value for name, value in model.named_parameters() if f".{part}." in f".{name}."]):
             raise ValueError(f"frozen must list parts of the parameters' names, and none has {part!r}.")
         for parameter in parameters:
             parameter.requires_grad_(False)
-    if recipe.rank:
-        if not model.max_tile:
-            raise ValueError("rank needs a plain ViT as the backbone.")
-        add_low_rank(model.backbone.net.model, recipe.rank)
     return model
 
 

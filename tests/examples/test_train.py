@@ -144,6 +144,14 @@ def test_a_low_rank_run_is_bundled_as_factors(small, tmp_path, monkeypatch):
     assert (bundled - trained).norm() < 0.01 * (before - trained).norm()
 
 
+def test_frozen_blocks_get_no_low_rank_change(small, tmp_path):
+    (start := small_vit()).save_pretrained(tmp_path / "vit")
+    settings = [f"weights={tmp_path / 'vit'}", "model_args={}", "rank=2", "pmlp=off", "validate_every=0", "lr=0.01"]
+    Trainer(load_recipe(small[0], [*settings, 'frozen=["blocks.0"]']), small[1], tmp_path / "out").fit()
+    before, after = (model.backbone.net.model.blocks for model in (start, tchnet.load_model(tmp_path / "out")))
+    assert [torch.equal(before[i].mlp.fc1.weight, after[i].mlp.fc1.weight) for i in (0, 1)] == [True, False]
+
+
 def test_frozen_parameters_stay_as_they_were(small, tmp_path):
     trainer = Trainer(load_recipe(small[0], ['frozen=["stem"]', "steps=2"]), small[1], tmp_path / "out")
     parameters = dict(trainer.objective.model.named_parameters())
