@@ -32,14 +32,21 @@ KEEP = 0.4  # the start's share in the tuned weights
 
 
 class Examples:
-    """Random training examples, each at about the scale at which the model counts its picture."""
+    """Random training examples, each at about the scale at which the model counts its picture.
+
+    They vary widely, since a model soon learns a few hundred heads by heart, and then misses new ones.
+    """
 
     def __init__(self, model: Any, dataset: CrowdDataset, indices: list[int]) -> None:
         self.model, self.dataset, self.indices = model, dataset, indices
         self.side = model.tile_size or CROP
         self.load = lru_cache(200)(self._load)
-        self.crop = tchnet.transforms.RandomHeadCrop(self.side, head_share=0.6)
-        self.augment = v2.Compose([v2.RandomHorizontalFlip(), v2.ColorJitter(0.2, 0.2, 0.2)])
+        inside, tilt = v2.SanitizeKeyPoints(), v2.RandomRotation(15, v2.InterpolationMode.BILINEAR, fill=115)
+        self.crop = v2.Compose([tchnet.transforms.RandomHeadCrop(self.side), inside, tilt, inside])
+        blur = v2.RandomApply([v2.GaussianBlur(7, (0.5, 1.8))], 0.3)
+        noise = v2.RandomApply([v2.GaussianNoise(sigma=0.015)], 0.3)
+        self.flip = v2.RandomHorizontalFlip()
+        self.degrade = v2.Compose([v2.ColorJitter(0.4, 0.4, 0.5, 0.08), blur, noise])
         turn = v2.RandomApply([v2.RandomRotation((90, 90))])
         colours = v2.ColorJitter(0.5, 0.5, 0.8, 0.5)
         self.distort = v2.Compose([v2.RandomVerticalFlip(), turn, colours, v2.RandomInvert(0.1)])
@@ -59,13 +66,15 @@ class Examples:
     def draw(self) -> tuple[Tensor, Any]:
         """A crop with its points; or a whole picture with its count."""
         image, label, scale = self.load(random.choice(self.indices))
-        scale *= math.exp(random.uniform(-0.2, 0.2))
-        resize = v2.Resize([max(1, round(side * scale)) for side in image.shape[1:]])
-        if not isinstance(label, Tensor):
-            return self.augment(resize(image)) / 255, label
-        points = tv_tensors.KeyPoints(label, canvas_size=tuple(image.shape[1:]))
-        image, points = self.augment(*self.crop(*resize(image, points)))
-        return image / 255, points.as_subclass(Tensor)
+        scale, stretch = scale * math.exp(random.uniform(-0.35, 0.35)), math.exp(random.uniform(-0.15, 0.15))
+        resize = v2.Resize([math.ceil(image.shape[1] * scale * stretch), math.ceil(image.shape[2] * scale / stretch)])
+        if isinstance(label, Tensor):
+            points = tv_tensors.KeyPoints(label, canvas_size=tuple(image.shape[1:]))
+            image, points = self.flip(*self.crop(*resize(image, points)))
+            label = points.as_subclass(Tensor)
+        else:
+            image = self.flip(resize(image))
+        return self.degrade((image / 255) ** math.exp(random.uniform(-0.3, 0.5))), label
 
 
 def drift(density: Tensor, kept: Tensor) -> Tensor:

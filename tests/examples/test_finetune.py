@@ -1,10 +1,12 @@
 import argparse
 import os
+import random
 import shutil
 from copy import deepcopy
 
 import pytest
 import torch
+from PIL import Image, ImageDraw
 
 import finetune
 import tchnet
@@ -34,6 +36,22 @@ def test_it_learns_from_points_or_counts(args, build, counts):
     assert error(args.out, args) < error(args.model, args)
     with pytest.raises(ValueError, match="not empty"):
         finetune.finetune(args)
+
+
+def test_points_stay_on_their_heads_and_inside_the_crop(tmp_path):
+    picture, heads = Image.new("RGB", (640, 480)), [(x, y) for x in range(30, 640, 70) for y in range(30, 480, 70)]
+    for head in heads:
+        ImageDraw.Draw(picture).circle(head, 8, "white")
+    picture.save(tmp_path / "a.png")
+    write(tmp_path / "labels.csv", "image,x,y\n" + "".join(f"a.png,{x},{y}\n" for x, y in heads))
+    source = finetune.Examples(small_model(), tchnet.datasets.CrowdDataset(tmp_path), [0])
+    source.degrade = lambda image: image
+    torch.manual_seed(0)
+    random.seed(0)
+    for _ in range(30):
+        image, points = source.draw()
+        x, y = points.long().T
+        assert len(points) > 3 and points.min() >= 0 and image[0, y, x].min() > 0.5
 
 
 def test_the_saved_weights_are_a_mix_with_the_start(args, monkeypatch):
