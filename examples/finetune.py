@@ -19,7 +19,6 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torchvision import tv_tensors
 from torchvision.transforms import v2
 from tqdm import tqdm
 
@@ -27,7 +26,7 @@ import tchnet
 from tchnet import losses
 from tchnet.datasets import CrowdDataset, Sample, collate, list_splits
 
-CROP, BATCH = 256, 4
+CROP, BATCH, GREY = 256, 4, 0.45
 KEEP = 0.4  # the start's share in the tuned weights
 
 
@@ -41,19 +40,19 @@ class Examples:
         self.model, self.dataset, self.indices = model, dataset, indices
         self.side = model.tile_size or CROP
         self.load = lru_cache(200)(self._load)
-        inside, tilt = v2.SanitizeKeyPoints(), v2.RandomRotation(15, v2.InterpolationMode.BILINEAR, fill=115)
-        self.crop = v2.Compose([tchnet.transforms.RandomHeadCrop(self.side), inside, tilt, inside])
         blur = v2.RandomApply([v2.GaussianBlur(7, (0.5, 1.8))], 0.3)
         noise = v2.RandomApply([v2.GaussianNoise(sigma=0.015)], 0.3)
-        self.flip = v2.RandomHorizontalFlip()
         self.degrade = v2.Compose([v2.ColorJitter(0.4, 0.4, 0.5, 0.08), blur, noise])
         turn = v2.RandomApply([v2.RandomRotation((90, 90))])
         colours = v2.ColorJitter(0.5, 0.5, 0.8, 0.5)
         self.distort = v2.Compose([v2.RandomVerticalFlip(), turn, colours, v2.RandomInvert(0.1)])
 
     def _load(self, index: int) -> tuple[Tensor, Any, float]:
+        """The picture and its label at the model's scale, and that scale."""
         image, label = self.dataset[index]
-        return (image * 255).round().byte(), label, tchnet.predict(self.model, image).scale
+        scale = tchnet.predict(self.model, image).scale
+        image = v2.functional.resize((image * 255).round().byte(), [math.ceil(n * scale) for n in image.shape[1:]])
+        return image, label * scale if isinstance(label, Tensor) else label, scale
 
     def distorted(self) -> Tensor:
         """A crop with its shapes melted and its colours changed, which stands in for the clutter of other scenes."""
@@ -65,16 +64,30 @@ class Examples:
 
     def draw(self) -> tuple[Tensor, Any]:
         """A crop with its points; or a whole picture with its count."""
-        image, label, scale = self.load(random.choice(self.indices))
-        scale, stretch = scale * math.exp(random.uniform(-0.35, 0.35)), math.exp(random.uniform(-0.15, 0.15))
-        resize = v2.Resize([math.ceil(image.shape[1] * scale * stretch), math.ceil(image.shape[2] * scale / stretch)])
+        image, label, _ = self.load(random.choice(self.indices))
+        zoom, stretch = random.uniform(-0.35, 0.35), random.uniform(-0.15, 0.15)
+        zooms, mirror = torch.tensor([zoom + stretch, zoom - stretch]).exp(), random.choice((1, -1))
         if isinstance(label, Tensor):
-            points = tv_tensors.KeyPoints(label, canvas_size=tuple(image.shape[1:]))
-            image, points = self.flip(*self.crop(*resize(image, points)))
-            label = points.as_subclass(Tensor)
+            image, label = self.crop(image / 255, label, zooms * torch.tensor([mirror, 1]))
         else:
-            image = self.flip(resize(image))
-        return self.degrade((image / 255) ** math.exp(random.uniform(-0.3, 0.5))), label
+            image = v2.functional.resize(image, (zooms * torch.tensor(image.shape[1:])).ceil().int().tolist()) / 255
+            image = image if mirror == 1 else image.flip(2)
+        return self.degrade(image ** math.exp(random.uniform(-0.3, 0.5))), label
+
+    def crop(self, image: Tensor, points: Tensor, zooms: Tensor) -> tuple[Tensor, Tensor]:
+        """A tilted square, usually around a head. It may reach past the picture's edge, where far heads are."""
+        side, size = self.side, torch.tensor(image.shape[:0:-1])
+        reach = 0.4 * torch.minimum(side / zooms.abs(), size)
+        centre = torch.rand(2) * size
+        if len(points) and random.random() < 0.7:
+            centre = points[random.randrange(len(points))] + (2 * torch.rand(2) - 1) * reach
+        centre, tilt = centre.clamp(reach, size - reach), math.radians(random.uniform(-15, 15))
+        to_crop = torch.tensor([[math.cos(tilt), -math.sin(tilt)], [math.sin(tilt), math.cos(tilt)]]) * zooms
+        to_picture = torch.column_stack([to_crop.inverse() * side, 2 * centre - size]) / size[:, None]
+        grid = F.affine_grid(to_picture[None], [1, 3, side, side], False)
+        image = F.grid_sample(image[None] - GREY, grid, align_corners=False)[0] + GREY
+        points = (points - centre) @ to_crop.T + side / 2
+        return image.clamp(0, 1), points[((points >= 0) & (points < side)).all(1)]
 
 
 def drift(density: Tensor, kept: Tensor) -> Tensor:
@@ -97,7 +110,6 @@ def loss_of_step(model: Any, source: Examples, device: torch.device) -> Tensor:
     while len(examples) < BATCH:
         examples += [example for example in [source.draw()] if isinstance(example[1], Tensor)]
     images, points = collate(examples)
-    distorted = distorted[..., : images.shape[2], : images.shape[3]]  # small pictures give small crops
     images = torch.cat([images.to(device), distorted]).contiguous(memory_format=torch.channels_last)
     density, other = model(images).split(BATCH)
     loss = losses.DMCountLoss(ot_weight=0.03, reduction="mean")(density, points) + drift(other, source.model(distorted))
@@ -135,9 +147,9 @@ def step_back(model: nn.Module, start: nn.Module, share: float) -> None:
 def keep_scale(model: Any, source: Examples, indices: list[int]) -> None:
     """Make the model count these pictures at the scale it was tuned at, which is the start's. Training shifts it."""
     if model.head_size:
-        images, _, scales = zip(*map(source.load, indices))
-        pairs = zip(tchnet.predict_many(model, images), scales)
-        model.size_head.out.bias += sum(math.log(new.scale / old) for new, old in pairs) / len(indices)
+        results = tchnet.predict_many(model, [source.dataset.samples[i].path for i in indices])
+        shifts = [math.log(result.scale / source.load(i)[2]) for result, i in zip(results, indices)]
+        model.size_head.out.bias += sum(shifts) / len(shifts)
 
 
 @torch.no_grad()

@@ -44,14 +44,14 @@ def test_points_stay_on_their_heads_and_inside_the_crop(tmp_path):
         ImageDraw.Draw(picture).circle(head, 8, "white")
     picture.save(tmp_path / "a.png")
     write(tmp_path / "labels.csv", "image,x,y\n" + "".join(f"a.png,{x},{y}\n" for x, y in heads))
-    source = finetune.Examples(small_model(), tchnet.datasets.CrowdDataset(tmp_path), [0])
+    source = finetune.Examples(small_model(head_size=20.0), tchnet.datasets.CrowdDataset(tmp_path), [0])
     source.degrade = lambda image: image
     torch.manual_seed(0)
     random.seed(0)
     for _ in range(30):
         image, points = source.draw()
         x, y = points.long().T
-        assert len(points) > 3 and points.min() >= 0 and image[0, y, x].min() > 0.5
+        assert len(points) and points.min() >= 0 and image[0, y, x].min() > 0.5
 
 
 def test_the_saved_weights_are_a_mix_with_the_start(args, monkeypatch):
