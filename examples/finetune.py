@@ -45,7 +45,7 @@ class Examples:
         self.degrade = v2.Compose([v2.ColorJitter(0.4, 0.4, 0.5, 0.08), blur, noise])
         turn = v2.RandomApply([v2.RandomRotation((90, 90))])
         colours = v2.ColorJitter(0.5, 0.5, 0.8, 0.5)
-        self.distort = v2.Compose([v2.RandomVerticalFlip(), turn, colours, v2.RandomInvert(0.1)])
+        self.distort = v2.Compose([v2.RandomVerticalFlip(), turn, v2.RandomEqualize(), colours, v2.RandomInvert(0.1)])
 
     def _load(self, index: int) -> tuple[Tensor, Any, float]:
         """The picture and its label at the model's scale, and that scale."""
@@ -96,7 +96,7 @@ def drift(density: Tensor, kept: Tensor) -> Tensor:
     The logarithm stops a rise where that one saw nobody, long before the rise would show in a count.
     """
     rise = ((density + 1e-9) / (kept.detach() + 1e-9)).log().relu()
-    return ((density + 1e-4).sqrt() - (kept.detach() + 1e-4).sqrt()).abs().sum() + 10 * rise.mean()
+    return ((density + 1e-4).sqrt() - (kept.detach() + 1e-4).sqrt()).abs().sum() + 30 * rise.mean()
 
 
 def loss_of_step(model: Any, source: Examples, device: torch.device) -> Tensor:
@@ -120,7 +120,7 @@ def train(start: Any, source: Examples, minutes: float, lr: float, device: torch
     """A tuned copy. It stays in eval mode, since a few pictures would spoil BatchNorm's statistics."""
     model = copy.deepcopy(start).to(memory_format=torch.channels_last)
     body = list(model.backbone.parameters())
-    for parameter in body[: len(body) // 4] if not model.max_tile else model.backbone.net.model.parameters():
+    for parameter in body[: len(body) // 2] if not model.max_tile else model.backbone.net.model.parameters():
         parameter.requires_grad_(False)  # the first layers, or all of a ViT, are general and cost the most
     optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], lr, weight_decay=0, fused=True)
     began, progress = time.monotonic(), 0.0
@@ -204,7 +204,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="pictures and their labels")
     parser.add_argument("--out", type=Path, required=True, help="a new folder for the model")
     parser.add_argument("--model", default="tchnet_mobile", help="a registry name, a folder or a Hub repo")
-    parser.add_argument("--minutes", type=float, default=3, help="how long to train (default: 3)")
+    parser.add_argument("--minutes", type=float, default=4, help="how long to train (default: 4)")
     parser.add_argument("--lr", type=float, default=6e-4)
     parser.add_argument(
         "--boxes", choices=("heads", "bodies"), help="what the labels' boxes are, where that is unclear"
