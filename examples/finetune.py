@@ -25,8 +25,9 @@ from tqdm import tqdm
 import tchnet
 from tchnet import losses
 from tchnet.datasets import CrowdDataset, Sample, collate, list_splits
+from tchnet.layers.basic import FILL
 
-CROP, BATCH, GREY = 256, 4, 0.45
+CROP, BATCH = 256, 4
 KEEP = 0.4  # the start's share in the tuned weights
 
 
@@ -85,7 +86,7 @@ class Examples:
         to_crop = torch.tensor([[math.cos(tilt), -math.sin(tilt)], [math.sin(tilt), math.cos(tilt)]]) * zooms
         to_picture = torch.column_stack([to_crop.inverse() * side, 2 * centre - size]) / size[:, None]
         grid = F.affine_grid(to_picture[None], [1, 3, side, side], False)
-        image = F.grid_sample(image[None] - GREY, grid, align_corners=False)[0] + GREY
+        image = F.grid_sample(image[None] - FILL, grid, align_corners=False)[0] + FILL
         points = (points - centre) @ to_crop.T + side / 2
         return image.clamp(0, 1), points[((points >= 0) & (points < side)).all(1)]
 
