@@ -39,7 +39,7 @@ class Examples:
 
     def __init__(self, model: Any, dataset: CrowdDataset, indices: list[int]) -> None:
         self.model, self.dataset, self.indices = model, dataset, indices
-        self.side = model.tile_size or CROP
+        self.side = model.tile_size or model.max_tile or CROP
         self.load = lru_cache(200)(self._load)
         blur = v2.RandomApply([v2.GaussianBlur(7, (0.5, 1.8))], 0.3)
         noise = v2.RandomApply([v2.GaussianNoise(sigma=0.015)], 0.3)

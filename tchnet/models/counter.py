@@ -28,6 +28,8 @@ class CrowdCounter(PretrainedModule):
         levels: The stages that the head uses, from 2, 3 and 4 (strides 8, 16 and 32).
         tile_size: The square size that the model is trained at and that `predict` runs it at. It defaults to 256
             for a backbone that timm marks as fixed-size, such as CMT, and otherwise to None: any size.
+        max_tile: For a plain ViT, the largest tile that `predict` runs, a multiple of 32; by default 416. Make it the
+            size of the training crops, since a ViT's count drifts with the size of its input.
         local_se: Make a MobileNet's or EfficientNet's squeeze-and-excitation pool over 192 px, not the whole picture.
         head_size: The size in pixels to which `predict` scales heads. The model then also predicts their size.
         mean, std: The normalisation. They default to the backbone's own.
@@ -41,6 +43,7 @@ class CrowdCounter(PretrainedModule):
         pretrained_backbone: bool | str = False,
         levels: Sequence[int] = (2, 3, 4),
         tile_size: int | None = None,
+        max_tile: int | None = None,
         local_se: bool = False,
         head_size: float | None = None,
         mean: Sequence[float] | None = None,
@@ -54,6 +57,10 @@ class CrowdCounter(PretrainedModule):
         self.levels, self.head_size = sorted(set(levels)), head_size
         net, self.tile_size = build_features(backbone, backbone_args or {}, pretrained_backbone, tile_size)
         self.max_tile: int | None = getattr(net, "max_tile", None)
+        if max_tile is not None:
+            if not self.max_tile or max_tile < 64 or max_tile % 32:
+                raise ValueError(f"max_tile needs a plain ViT, and a multiple of 32 from 64 up; it is {max_tile}.")
+            self.max_tile = max_tile
         cfg = getattr(net, "pretrained_cfg", None) or getattr(getattr(net, "model", None), "pretrained_cfg", {})
         self.normalise = Normalise(
             mean or cfg.get("mean", IMAGENET_DEFAULT_MEAN), std or cfg.get("std", IMAGENET_DEFAULT_STD)
@@ -64,6 +71,7 @@ class CrowdCounter(PretrainedModule):
             "backbone_args": dict(backbone_args or {}),
             "levels": self.levels,
             "tile_size": self.tile_size,
+            "max_tile": max_tile,
             "local_se": local_se,
             "head_size": head_size,
             "mean": self.normalise.mean,

@@ -128,6 +128,13 @@ def test_the_saved_model_keeps_a_share_of_its_start(small, tmp_path):
         assert not torch.allclose(saved, trained)
 
 
+def test_a_vit_is_saved_to_run_at_the_size_of_its_crops(small, tmp_path):
+    small_vit().save_pretrained(tmp_path / "vit")
+    settings = [f"weights={tmp_path / 'vit'}", "model_args={}", "crop=88", "pmlp=off", "validate_every=0", "steps=1"]
+    Trainer(load_recipe(small[0], settings), small[1], tmp_path / "out").fit()
+    assert tchnet.load_model(tmp_path / "out").max_tile == 96
+
+
 def test_a_low_rank_run_is_bundled_as_factors(small, tmp_path, monkeypatch):
     (start := small_vit()).save_pretrained(tmp_path / "vit")
     save_file(start.backbone.net.model.state_dict(), hub_file := tmp_path / "model.safetensors")

@@ -3,7 +3,7 @@ import timm
 import torch
 
 import tchnet
-from helpers import SMALL_CMT, scramble_norms
+from helpers import SMALL_CMT, scramble_norms, small_model, small_vit
 
 
 @pytest.mark.parametrize(
@@ -21,6 +21,21 @@ def test_any_timm_backbone_runs_saves_and_optimizes(backbone, tmp_path):
         assert torch.equal(tchnet.create_model(f"local-dir:{tmp_path}").eval()(images), density)
         torch.testing.assert_close(tchnet.optimize(model)(images), density, rtol=1e-3, atol=1e-6)
         assert model(images, stage=3).shape[1] == model.stage_channels[1]
+
+
+@pytest.mark.parametrize(("max_tile", "widths"), [(None, [416]), (256, [224, 224])])
+def test_a_saved_vit_runs_in_its_own_tiles(max_tile, widths, tmp_path):
+    small_vit(max_tile=max_tile).save_pretrained(tmp_path)
+    model, seen = tchnet.load_model(tmp_path), []
+    model.register_forward_pre_hook(lambda _, args: seen.extend(tile.shape[2] for tile in args[0]))
+    tchnet.predict(model, torch.rand(3, 64, 416))
+    assert seen == widths
+
+
+@pytest.mark.parametrize(("build", "max_tile"), [(small_model, 256), (small_vit, 32), (small_vit, 250)])
+def test_a_max_tile_that_cannot_apply_is_refused(build, max_tile):
+    with pytest.raises(ValueError, match="max_tile needs"):
+        build(max_tile=max_tile)
 
 
 def test_a_module_as_backbone_runs_but_refuses_to_save(tmp_path):
