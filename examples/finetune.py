@@ -18,6 +18,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from PIL import Image, ImageDraw
 from torch import Tensor, nn
 from torchvision.transforms import v2
 from tqdm import tqdm
@@ -28,7 +29,38 @@ from tchnet.datasets import CrowdDataset, Sample, collate, list_splits
 from tchnet.layers.basic import FILL
 
 CROP, BATCH = 256, 4
-KEEP = 0.4  # the start's share in the tuned weights
+KEEP = 0.25  # the start's share in the tuned weights
+
+
+def smooth_noise(channels: int, knots: int, side: int) -> Tensor:
+    return F.interpolate(torch.randn(1, channels, knots, knots), (side, side), mode="bicubic")
+
+
+def melt(image: Tensor, side: int, zoom: float, knots: int) -> Tensor:
+    """A square from the middle of a picture, with its shapes bent at random."""
+    grid = F.affine_grid(torch.eye(2, 3)[None], [1, 3, side, side], False)
+    grid = zoom * (grid + smooth_noise(2, knots, side).permute(0, 2, 3, 1) / knots)
+    return F.grid_sample(image[None], grid, padding_mode="reflection", align_corners=False)[0]
+
+
+def blobs(side: int) -> Tensor:
+    """A heap of head-sized blobs, like the flowers, shells and patterned cloth that a tuned model takes for a crowd."""
+    radius, palette = (
+        random.uniform(3, 14),
+        torch.rand(random.randint(2, 6), 3).lerp(torch.rand(1), random.uniform(0, 0.7)),
+    )
+    number = int(random.uniform(0.05, 0.5) * (side / radius) ** 2)
+    centres = torch.rand(number, 2) * side
+    radii = radius * (0.3 * torch.randn(number, 1) + 0.2 * torch.randn(number, 2)).exp()
+    colours = 255 * (palette[torch.randint(len(palette), (number,))] * (0.4 * torch.randn(number, 1)).exp()).clamp(0, 1)
+    picture = Image.new("RGB", (side, side), tuple((palette[0] * random.uniform(0, 255)).int().tolist()))
+    pen, rim, shade = ImageDraw.Draw(picture), random.randint(0, 2), random.random()
+    for box, colour in zip(torch.cat([centres - radii, centres + radii], 1).tolist(), colours.int().tolist()):
+        pen.ellipse(box, tuple(colour), tuple(int(shade * value) for value in colour), rim)
+    image = melt(v2.functional.pil_to_tensor(picture) / 255, side, 1, random.choice((24, 48, 96)))
+    for knots in (6, 40, 128):
+        image *= (random.uniform(0, 0.35) * smooth_noise(1, knots, side)[0]).exp()
+    return v2.functional.gaussian_blur(image, 5, random.uniform(0.3, 1)).clamp(0, 1)
 
 
 class Examples:
@@ -57,11 +89,9 @@ class Examples:
 
     def distorted(self) -> Tensor:
         """A crop with its shapes melted and its colours changed, which stands in for the clutter of other scenes."""
-        image, shape = self.draw()[0][None], [1, 3, self.side, self.side]
-        zoom, knots = random.uniform(0.5, 2) * self.side / max(image.shape[2:]), random.choice((6, 12, 24, 48))
-        shifts = F.interpolate(torch.randn(1, 2, knots, knots), shape[2:], mode="bicubic") / knots
-        grid = zoom * (F.affine_grid(torch.eye(2, 3)[None], shape, False) + shifts.permute(0, 2, 3, 1))
-        return self.distort(F.grid_sample(image, grid, padding_mode="reflection", align_corners=False)[0])
+        image = self.draw()[0]
+        zoom = random.uniform(0.5, 2) * self.side / max(image.shape[1:])
+        return self.distort(melt(image, self.side, zoom, random.choice((6, 12, 24, 48))))
 
     def draw(self) -> tuple[Tensor, Any]:
         """A crop with its points; or a whole picture with its count."""
@@ -101,20 +131,22 @@ def drift(density: Tensor, kept: Tensor) -> Tensor:
 
 
 def loss_of_step(model: Any, source: Examples, device: torch.device) -> Tensor:
-    """The error on the labels, plus the drift on a distorted crop, which keeps the model from forgetting."""
-    examples, distorted = [source.draw()], source.distorted()[None].to(device)
-    if not isinstance(examples[0][1], Tensor):
+    """The error on the labels, plus the count in blobs or the drift on a distorted crop, against false crowds."""
+    examples, empty = [source.draw()], random.random() < 0.5
+    clutter = (blobs(source.side) if empty else source.distorted())[None].to(device)
+    if isinstance(examples[0][1], Tensor):
+        while len(examples) < BATCH:
+            examples += [example for example in [source.draw()] if isinstance(example[1], Tensor)]
+        images, points = collate(examples)
+        images = torch.cat([images.to(device), clutter]).contiguous(memory_format=torch.channels_last)
+        density, other = model(images).split(BATCH)
+        loss = losses.DMCountLoss(ot_weight=0.03, reduction="mean")(density, points)
+        loss = loss + losses.PoissonLoss()(density, points) + losses.BackgroundLoss()(density, points)
+    else:
         (image, count), side = examples[0], model.tile_size or model.max_tile or 4096
         tiles = [tile for row in image.to(device).split(side, 1) for tile in row.split(side, 2)]
-        error = (sum(model(tile[None]).sum() for tile in tiles) - count).abs()
-        return error + drift(model(distorted), source.model(distorted))
-    while len(examples) < BATCH:
-        examples += [example for example in [source.draw()] if isinstance(example[1], Tensor)]
-    images, points = collate(examples)
-    images = torch.cat([images.to(device), distorted]).contiguous(memory_format=torch.channels_last)
-    density, other = model(images).split(BATCH)
-    loss = losses.DMCountLoss(ot_weight=0.03, reduction="mean")(density, points) + drift(other, source.model(distorted))
-    return loss + losses.PoissonLoss()(density, points) + losses.BackgroundLoss()(density, points)
+        loss, other = (sum(model(tile[None]).sum() for tile in tiles) - count).abs(), model(clutter)
+    return loss + ((other.sum() + 0.01).sqrt() if empty else drift(other, source.model(clutter)))
 
 
 def train(start: Any, source: Examples, minutes: float, lr: float, device: torch.device) -> nn.Module:
@@ -206,7 +238,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="a new folder for the model")
     parser.add_argument("--model", default="tchnet_mobile", help="a registry name, a folder or a Hub repo")
     parser.add_argument("--minutes", type=float, default=4, help="how long to train (default: 4)")
-    parser.add_argument("--lr", type=float, default=6e-4)
+    parser.add_argument("--lr", type=float, default=8e-4)
     parser.add_argument(
         "--boxes", choices=("heads", "bodies"), help="what the labels' boxes are, where that is unclear"
     )

@@ -105,6 +105,21 @@ def test_where_there_are_no_labels_the_model_is_pulled_towards_its_start(args):
         assert model.head.bias.grad.sign() == shift
 
 
+def test_blobs_are_pictures_in_which_training_lowers_the_count(args, monkeypatch):
+    torch.manual_seed(0)
+    random.seed(0)
+    images = torch.stack([finetune.blobs(64) for _ in range(30)])
+    assert images.shape == (30, 3, 64, 64) and 0 <= images.min() < images.max() <= 1
+    (start := small_model().eval()).head.bias.data.fill_(-3)
+    source = finetune.Examples(start, tchnet.datasets.CrowdDataset(args.data), [1, 2])
+    monkeypatch.setattr(random, "random", lambda: 0.0)
+    monkeypatch.setattr(finetune, "blobs", lambda _: clutter)
+    clutter = torch.rand(3, source.side, source.side, requires_grad=True)
+    finetune.loss_of_step(start, source, torch.device("cpu")).backward()
+    (rise,) = torch.autograd.grad(start(clutter[None]).sum(), clutter)
+    assert torch.cosine_similarity(clutter.grad.flatten(), rise.flatten(), 0, eps=1e-20) > 0.99
+
+
 def test_a_rise_too_small_to_count_is_resisted_and_a_fall_is_not():
     kept = torch.full((1, 1, 32, 32), 1e-8)
     assert finetune.drift(10 * kept, kept) > 1 and finetune.drift(kept / 10, kept) < 0.01
