@@ -228,7 +228,8 @@ def _model(recipe: Recipe) -> CrowdCounter:
         model = tchnet.create_model(recipe.model, **recipe.model_args)
     if model.tile_size not in (None, recipe.crop):
         raise ValueError(f"This model runs at {model.tile_size} px: make crop and model_args.tile_size equal.")
-    if model.max_tile and recipe.loss != "count":  # a ViT counts right only at about the size it was trained at
+    if model.max_tile and recipe.loss != "count" and "max_tile" not in recipe.model_args:
+        # A ViT counts right only at about the size it was trained at.
         model.max_tile = model.model_args["max_tile"] = max(64, math.ceil(recipe.crop / 32) * 32)
     if recipe.rank:
         if not model.max_tile:

@@ -128,11 +128,12 @@ def test_the_saved_model_keeps_a_share_of_its_start(small, tmp_path):
         assert not torch.allclose(saved, trained)
 
 
-def test_a_vit_is_saved_to_run_at_the_size_of_its_crops(small, tmp_path):
+@pytest.mark.parametrize(("model_args", "max_tile"), [("{}", 96), ("{max_tile=128}", 128)])
+def test_a_vit_is_saved_to_run_at_the_size_of_its_crops_unless_the_recipe_says(small, tmp_path, model_args, max_tile):
     small_vit().save_pretrained(tmp_path / "vit")
-    settings = [f"weights={tmp_path / 'vit'}", "model_args={}", "crop=88", "pmlp=off", "validate_every=0", "steps=1"]
-    Trainer(load_recipe(small[0], settings), small[1], tmp_path / "out").fit()
-    assert tchnet.load_model(tmp_path / "out").max_tile == 96
+    settings = [f"weights={tmp_path / 'vit'}", f"model_args={model_args}", "crop=88", "pmlp=off", "validate_every=0"]
+    Trainer(load_recipe(small[0], [*settings, "steps=1"]), small[1], tmp_path / "out").fit()
+    assert tchnet.load_model(tmp_path / "out").max_tile == max_tile
 
 
 def test_a_low_rank_run_is_bundled_as_factors(small, tmp_path, monkeypatch):
