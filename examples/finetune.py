@@ -18,7 +18,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 from torch import Tensor, nn
 from torchvision.transforms import v2
 from tqdm import tqdm
@@ -33,34 +33,62 @@ KEEP = 0.25  # the start's share in the tuned weights
 
 
 def smooth_noise(channels: int, knots: int, side: int) -> Tensor:
-    return F.interpolate(torch.randn(1, channels, knots, knots), (side, side), mode="bicubic")
+    return F.interpolate(torch.randn(1, channels, knots, knots), (side, side), mode="bicubic")[0]
 
 
-def melt(image: Tensor, side: int, zoom: float, knots: int) -> Tensor:
-    """A square from the middle of a picture, with its shapes bent at random."""
+def random_colour(tint: Tensor) -> tuple[int, ...]:
+    """Mostly dull and often dark, as in a photo."""
+    hue = torch.rand(3).lerp(torch.ones(1), random.random() ** 0.4) * tint
+    return tuple((255 * hue * random.choice((0.3, 1, 1.3)) * random.random() ** 0.7).int().tolist())
+
+
+def draw_shape(pen: ImageDraw.ImageDraw, shape: str, x: float, y: float, radius: float, palette: list[Any]) -> None:
+    fill, rim = random.choices(palette, k=2)
+    if shape == "line":
+        pen.line([x, y, random.gauss(x, 3 * radius), random.gauss(y, 3 * radius)], fill, random.randint(1, 8))
+    elif shape == "polygon":
+        pen.polygon([(random.gauss(x, radius), random.gauss(y, radius)) for _ in range(4)], fill)
+    else:
+        dx, dy = (radius * random.lognormvariate(0, 0.35) for _ in range(2))
+        getattr(pen, shape)([x - dx, y - dy, x + dx, y + dy], fill, rim, random.randint(0, 3))
+
+
+def draw_heap(pen: ImageDraw.ImageDraw, size: int, palette: list[Any]) -> None:
+    """Head-sized blobs, like flowers or patterned cloth, which a tuned model would take for a crowd."""
+    radius = random.uniform(6, 28)
+    for _ in range(int(random.uniform(0.05, 0.5) * (size / radius) ** 2)):
+        draw_shape(pen, "ellipse", size * random.random(), size * random.random(), radius, palette)
+
+
+def draw_furniture(pen: ImageDraw.ImageDraw, size: int, palette: list[Any]) -> None:
+    """Groups of shapes of all sizes, like the knobs and lamps that it would take for lone heads."""
+    reaches = [min(300, 14 * random.paretovariate(1.4)) for _ in range(random.randint(10, 80))]
+    for reach in sorted(reaches, reverse=True):
+        centre = size * random.random(), size * random.random()
+        for shape in random.choices(("ellipse", "rectangle", "polygon", "line"), (3, 3, 2, 2), k=random.randint(1, 8)):
+            x, y = (random.gauss(value, reach / 2) for value in centre)
+            draw_shape(pen, shape, x, y, reach * random.uniform(0.1, 1), palette)
+
+
+def empty_scene(side: int) -> Tensor:
+    """A generated picture of nobody: shapes drawn at twice the size, then blurred, bent and shaded."""
+    tint, heap = 1 - torch.rand(3) * torch.tensor([0, 0.3, 0.5]), random.random() < 0.3
+    palette = [random_colour(tint) for _ in range(random.randint(4, 20))]
+    picture = Image.new("RGB", (2 * side, 2 * side), palette[0])
+    (draw_heap if heap else draw_furniture)(ImageDraw.Draw(picture), 2 * side, palette)
+    picture = picture.filter(ImageFilter.GaussianBlur(random.uniform(0.3, 2))).reduce(2)
+    knots, bend = (random.choice((24, 48, 96)), 1) if heap else (random.choice((4, 8, 24)), random.uniform(0, 0.1))
     grid = F.affine_grid(torch.eye(2, 3)[None], [1, 3, side, side], False)
-    grid = zoom * (grid + smooth_noise(2, knots, side).permute(0, 2, 3, 1) / knots)
-    return F.grid_sample(image[None], grid, padding_mode="reflection", align_corners=False)[0]
+    grid += smooth_noise(2, knots, side).permute(1, 2, 0) * bend / knots
+    image = F.grid_sample(v2.functional.pil_to_tensor(picture)[None] / 255, grid, "bicubic", "reflection", False)[0]
+    for knots in (4, 16, 48, 128):
+        image *= (random.random() ** 2 / knots**0.5 * smooth_noise(1, knots, side)).exp()
+    return image.clamp(0, 1)
 
 
-def blobs(side: int) -> Tensor:
-    """A heap of head-sized blobs, like the flowers, shells and patterned cloth that a tuned model takes for a crowd."""
-    radius, palette = (
-        random.uniform(3, 14),
-        torch.rand(random.randint(2, 6), 3).lerp(torch.rand(1), random.uniform(0, 0.7)),
-    )
-    number = int(random.uniform(0.05, 0.5) * (side / radius) ** 2)
-    centres = torch.rand(number, 2) * side
-    radii = radius * (0.3 * torch.randn(number, 1) + 0.2 * torch.randn(number, 2)).exp()
-    colours = 255 * (palette[torch.randint(len(palette), (number,))] * (0.4 * torch.randn(number, 1)).exp()).clamp(0, 1)
-    picture = Image.new("RGB", (side, side), tuple((palette[0] * random.uniform(0, 255)).int().tolist()))
-    pen, rim, shade = ImageDraw.Draw(picture), random.randint(0, 2), random.random()
-    for box, colour in zip(torch.cat([centres - radii, centres + radii], 1).tolist(), colours.int().tolist()):
-        pen.ellipse(box, tuple(colour), tuple(int(shade * value) for value in colour), rim)
-    image = melt(v2.functional.pil_to_tensor(picture) / 255, side, 1, random.choice((24, 48, 96)))
-    for knots in (6, 40, 128):
-        image *= (random.uniform(0, 0.35) * smooth_noise(1, knots, side)[0]).exp()
-    return v2.functional.gaussian_blur(image, 5, random.uniform(0.3, 1)).clamp(0, 1)
+def false_heads(density: Tensor) -> Tensor:
+    """The loss in an empty scene. The logarithm resists a rise long before it would show in the count."""
+    return (density.sum() + 0.01).sqrt() + 10 * (density / 1e-7).log1p().mean()
 
 
 class Examples:
@@ -76,9 +104,6 @@ class Examples:
         blur = v2.RandomApply([v2.GaussianBlur(7, (0.5, 1.8))], 0.3)
         noise = v2.RandomApply([v2.GaussianNoise(sigma=0.015)], 0.3)
         self.degrade = v2.Compose([v2.ColorJitter(0.4, 0.4, 0.5, 0.08), blur, noise])
-        turn = v2.RandomApply([v2.RandomRotation((90, 90))])
-        colours = v2.ColorJitter(0.5, 0.5, 0.8, 0.5)
-        self.distort = v2.Compose([v2.RandomVerticalFlip(), turn, v2.RandomEqualize(), colours, v2.RandomInvert(0.1)])
 
     def _load(self, index: int) -> tuple[Tensor, Any, float]:
         """The picture and its label at the model's scale, and that scale."""
@@ -86,12 +111,6 @@ class Examples:
         scale = tchnet.predict(self.model, image).scale
         image = v2.functional.resize((image * 255).round().byte(), [math.ceil(n * scale) for n in image.shape[1:]])
         return image, label * scale if isinstance(label, Tensor) else label, scale
-
-    def distorted(self) -> Tensor:
-        """A crop with its shapes melted and its colours changed, which stands in for the clutter of other scenes."""
-        image = self.draw()[0]
-        zoom = random.uniform(0.5, 2) * self.side / max(image.shape[1:])
-        return self.distort(melt(image, self.side, zoom, random.choice((6, 12, 24, 48))))
 
     def draw(self) -> tuple[Tensor, Any]:
         """A crop with its points; or a whole picture with its count."""
@@ -121,32 +140,22 @@ class Examples:
         return image.clamp(0, 1), points[((points >= 0) & (points < side)).all(1)]
 
 
-def drift(density: Tensor, kept: Tensor) -> Tensor:
-    """How far a map is from the starting model's.
-
-    The logarithm stops a rise where that one saw nobody, long before the rise would show in a count.
-    """
-    rise = ((density + 1e-9) / (kept.detach() + 1e-9)).log().relu()
-    return ((density + 1e-4).sqrt() - (kept.detach() + 1e-4).sqrt()).abs().sum() + 30 * rise.mean()
-
-
 def loss_of_step(model: Any, source: Examples, device: torch.device) -> Tensor:
-    """The error on the labels, plus the count in blobs or the drift on a distorted crop, against false crowds."""
-    examples, empty = [source.draw()], random.random() < 0.5
-    clutter = (blobs(source.side) if empty else source.distorted())[None].to(device)
+    """The error on the labels, and on one empty scene."""
+    examples, empty = [source.draw()], empty_scene(source.side)[None].to(device)
     if isinstance(examples[0][1], Tensor):
         while len(examples) < BATCH:
             examples += [example for example in [source.draw()] if isinstance(example[1], Tensor)]
         images, points = collate(examples)
-        images = torch.cat([images.to(device), clutter]).contiguous(memory_format=torch.channels_last)
+        images = torch.cat([images.to(device), empty]).contiguous(memory_format=torch.channels_last)
         density, other = model(images).split(BATCH)
         loss = losses.DMCountLoss(ot_weight=0.03, reduction="mean")(density, points)
         loss = loss + losses.PoissonLoss()(density, points) + losses.BackgroundLoss()(density, points)
     else:
         (image, count), side = examples[0], model.tile_size or model.max_tile or 4096
         tiles = [tile for row in image.to(device).split(side, 1) for tile in row.split(side, 2)]
-        loss, other = (sum(model(tile[None]).sum() for tile in tiles) - count).abs(), model(clutter)
-    return loss + ((other.sum() + 0.01).sqrt() if empty else drift(other, source.model(clutter)))
+        loss, other = (sum(model(tile[None]).sum() for tile in tiles) - count).abs(), model(empty)
+    return loss + false_heads(other)
 
 
 def train(start: Any, source: Examples, minutes: float, lr: float, device: torch.device) -> nn.Module:

@@ -94,35 +94,28 @@ def test_a_shifted_scale_is_brought_back(args):
     assert tchnet.predict(model, samples[0].path).scale == pytest.approx(before, rel=0.02)
 
 
-def test_where_there_are_no_labels_the_model_is_pulled_towards_its_start(args):
-    (start := small_model().eval()).head.bias.data.fill_(-3)
-    source = finetune.Examples(start, tchnet.datasets.CrowdDataset(args.data), [1, 2])
-    image = source.distorted()[None]
-    for shift in (-1, 1):
-        model = deepcopy(start)
-        model.head.bias.data += shift
-        finetune.drift(model(image), start(image)).backward()
-        assert model.head.bias.grad.sign() == shift
-
-
-def test_blobs_are_pictures_in_which_training_lowers_the_count(args, monkeypatch):
+def test_empty_scenes_are_varied_pictures():
     torch.manual_seed(0)
     random.seed(0)
-    images = torch.stack([finetune.blobs(64) for _ in range(30)])
+    images = torch.stack([finetune.empty_scene(64) for _ in range(30)])
     assert images.shape == (30, 3, 64, 64) and 0 <= images.min() < images.max() <= 1
-    (start := small_model().eval()).head.bias.data.fill_(-3)
-    source = finetune.Examples(start, tchnet.datasets.CrowdDataset(args.data), [1, 2])
-    monkeypatch.setattr(random, "random", lambda: 0.0)
-    monkeypatch.setattr(finetune, "blobs", lambda _: clutter)
-    clutter = torch.rand(3, source.side, source.side, requires_grad=True)
-    finetune.loss_of_step(start, source, torch.device("cpu")).backward()
-    (rise,) = torch.autograd.grad(start(clutter[None]).sum(), clutter)
-    assert torch.cosine_similarity(clutter.grad.flatten(), rise.flatten(), 0, eps=1e-20) > 0.99
+    assert images.std((2, 3)).median() > 0.05 and images.mean((1, 2, 3)).std() > 0.05
 
 
-def test_a_rise_too_small_to_count_is_resisted_and_a_fall_is_not():
-    kept = torch.full((1, 1, 32, 32), 1e-8)
-    assert finetune.drift(10 * kept, kept) > 1 and finetune.drift(kept / 10, kept) < 0.01
+def test_training_lowers_the_count_in_an_empty_scene(args, monkeypatch):
+    torch.manual_seed(0)
+    (model := small_model().eval()).head.bias.data.fill_(-3)
+    source = finetune.Examples(model, tchnet.datasets.CrowdDataset(args.data), [1, 2])
+    empty = torch.rand(3, source.side, source.side, requires_grad=True)
+    monkeypatch.setattr(finetune, "empty_scene", lambda _: empty)
+    finetune.loss_of_step(model, source, torch.device("cpu")).backward()
+    (rise,) = torch.autograd.grad(model(empty[None]).sum(), empty)
+    assert torch.cosine_similarity(empty.grad.flatten(), rise.flatten(), 0, eps=1e-20) > 0.9
+
+
+def test_a_rise_too_small_to_count_is_resisted():
+    faint = torch.full((1, 1, 32, 32), 1e-7)
+    assert finetune.false_heads(10 * faint) - finetune.false_heads(faint) > 1
 
 
 def test_a_copy_runs_alone(args, tmp_path):
