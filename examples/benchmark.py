@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from unittest import mock
 
@@ -63,7 +63,11 @@ class Benchmark:
     def __init__(self, args: argparse.Namespace, folder: Path) -> None:
         self.args, self.folder, self.device = args, folder, torch.device(args.device)
         self.files = find_media(args.data, IMAGE_SUFFIXES)
-        self.model, self.network = open_model(args.model, args), peer_network().requires_grad_(False).to(self.device)
+        self.model = open_model(args.model, args)
+
+    @cached_property
+    def network(self) -> nn.Module:
+        return peer_network().requires_grad_(False).to(self.device)
 
     def time(self, work: Work) -> float:
         start = time.perf_counter()
