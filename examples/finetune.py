@@ -26,6 +26,7 @@ from tqdm import tqdm
 import tchnet
 from tchnet import losses
 from tchnet.datasets import CrowdDataset, Sample, collate, list_splits
+from tchnet.inference.scale import choose_scales
 from tchnet.layers.basic import FILL
 
 CROP, BATCH = 256, 4
@@ -91,6 +92,12 @@ def false_heads(density: Tensor) -> Tensor:
     return (density.sum() + 0.01).sqrt() + 10 * (density / 1e-7).log1p().mean()
 
 
+@torch.no_grad()
+def scale_of(model: nn.Module, image: Tensor) -> float:
+    """The scale at which `predict` would count a picture, for a fraction of the cost."""
+    return choose_scales(model, [(image * 255).round().byte()])[0]
+
+
 class Examples:
     """Random training examples, each at about the scale at which the model counts its picture.
 
@@ -108,7 +115,7 @@ class Examples:
     def _load(self, index: int) -> tuple[Tensor, Any, float]:
         """The picture and its label at the model's scale, and that scale."""
         image, label = self.dataset[index]
-        scale = tchnet.predict(self.model, image).scale
+        scale = scale_of(self.model, image)
         image = v2.functional.resize((image * 255).round().byte(), [math.ceil(n * scale) for n in image.shape[1:]])
         return image, label * scale if isinstance(label, Tensor) else label, scale
 
@@ -189,8 +196,7 @@ def step_back(model: nn.Module, start: nn.Module, share: float) -> None:
 def keep_scale(model: Any, source: Examples, indices: list[int]) -> None:
     """Make the model count these pictures at the scale it was tuned at, which is the start's. Training shifts it."""
     if model.head_size:
-        results = tchnet.predict_many(model, [source.dataset.samples[i].path for i in indices])
-        shifts = [math.log(result.scale / source.load(i)[2]) for result, i in zip(results, indices)]
+        shifts = [math.log(scale_of(model, source.dataset[i][0]) / source.load(i)[2]) for i in indices]
         model.size_head.out.bias += sum(shifts) / len(shifts)
 
 
@@ -200,7 +206,9 @@ def calibrate(model: Any, samples: list[Sample]) -> None:
     true = sum(sample.count or 0 for sample in samples)
     for _ in range(2):  # the density is about exponential in this bias
         counted = sum(result.count for result in tchnet.predict_many(model, [sample.path for sample in samples]))
-        model.head.bias += math.log((true + 1) / (counted + 1))
+        model.head.bias += (shift := math.log((true + 1) / (counted + 1)))
+        if abs(shift) < 0.05:
+            break
 
 
 def finetune(args: argparse.Namespace) -> None:
@@ -223,7 +231,8 @@ def finetune(args: argparse.Namespace) -> None:
     before = tchnet.evaluate(start, held_out)["mae"]
     print(f"MAE before: {before:.2f}, on {len(held_out)} held-out pictures; training on {len(indices)}", flush=True)
     source, some = Examples(tchnet.optimize(start), dataset, indices), indices[:: math.ceil(len(indices) / 24)]
-    model: Any = train(start, source, args.minutes, args.lr, device)
+    minutes = args.minutes or (3 if start.max_tile else 4)  # a ViT takes longer over the counting that follows
+    model: Any = train(start, source, minutes, args.lr, device)
     step_back(model, start, KEEP)
     keep_scale(model, source, some)
     calibrate(model, [dataset.samples[i] for i in some])
@@ -246,14 +255,14 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="pictures and their labels")
     parser.add_argument("--out", type=Path, required=True, help="a new folder for the model")
     parser.add_argument("--model", default="tchnet_mobile", help="a registry name, a folder or a Hub repo")
-    parser.add_argument("--minutes", type=float, default=4, help="how long to train (default: 4)")
+    parser.add_argument("--minutes", type=float, help="how long to train (default: 4, or 3 for a ViT)")
     parser.add_argument("--lr", type=float, default=8e-4)
     parser.add_argument(
         "--boxes", choices=("heads", "bodies"), help="what the labels' boxes are, where that is unclear"
     )
     parser.add_argument("--skip-unlabelled", action="store_true", help="leave out the pictures that have no label")
     args = parser.parse_args()
-    if not args.minutes > 0:
+    if args.minutes is not None and not args.minutes > 0:
         parser.error("--minutes must be positive.")
     try:
         finetune(args)
