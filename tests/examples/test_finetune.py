@@ -110,7 +110,7 @@ def test_training_lowers_the_count_in_an_empty_scene(args, monkeypatch):
     monkeypatch.setattr(finetune, "empty_scene", lambda _: empty)
     finetune.loss_of_step(model, source, torch.device("cpu")).backward()
     (rise,) = torch.autograd.grad(model(empty[None]).sum(), empty)
-    assert torch.cosine_similarity(empty.grad.flatten(), rise.flatten(), 0, eps=1e-20) > 0.9
+    assert torch.cosine_similarity(empty.grad.flatten(), rise.flatten(), 0, eps=1e-20) > 0.99
 
 
 def test_a_rise_too_small_to_count_is_resisted():
