@@ -26,6 +26,7 @@ from tqdm import tqdm
 import tchnet
 from tchnet import losses
 from tchnet.datasets import CrowdDataset, Sample, collate, list_splits
+from tchnet.deploy.channels import drop_unread_channels, widen
 from tchnet.inference.scale import choose_scales
 from tchnet.layers.basic import FILL
 
@@ -227,7 +228,8 @@ def finetune(args: argparse.Namespace) -> None:
     torch.manual_seed(0)
     random.seed(0)
     device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    start = tchnet.models.load_model(args.model).to(device)
+    whole = tchnet.models.load_model(args.model)
+    drop_unread_channels(start := copy.deepcopy(whole).to(device))  # a pruned model trains faster without them
     before = tchnet.evaluate(start, held_out)["mae"]
     print(f"MAE before: {before:.2f}, on {len(held_out)} held-out pictures; training on {len(indices)}", flush=True)
     source, some = Examples(tchnet.optimize(start), dataset, indices), indices[:: math.ceil(len(indices) / 24)]
@@ -246,7 +248,8 @@ def finetune(args: argparse.Namespace) -> None:
     details = (
         f"Fine-tuned on {len(indices)} pictures. MAE on {len(held_out)} others: {before:.2f} before, {after:.2f} after."
     )
-    model.save_pretrained(args.out, details=details)
+    widen(model, whole)
+    whole.save_pretrained(args.out, details=details)
     print(f"MAE after: {after:.2f}. Use it with: tchnet count --model {args.out} PICTURES")
 
 

@@ -9,6 +9,10 @@ from helpers import SAMPLE, Brightness
 from tchnet import cli
 from tchnet.io.images import load_image
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # workers that compete for cores make each other's threads wait
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
+
 
 @pytest.fixture(autouse=True)
 def seeded():

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from ..layers import ResidualDepthwise
+from .channels import drop_unread_channels
 
 _STRIP_PIXELS = 192 * 1024
 _CONV_THEN_NORM = {  # timm's blocks, by class name. A plain Sequential's neighbours are folded too.
@@ -34,6 +35,7 @@ def optimize[Model: nn.Module](model: Model, *, bfloat16: bool = False) -> Model
     """
     with torch.inference_mode(False), torch.no_grad():
         fast: Any = copy.deepcopy(model).eval()
+        drop_unread_channels(fast)
         for name, module in list(fast.named_modules()):
             if isinstance(module, ResidualDepthwise):
                 module.conv.weight[:, :, 1, 1] += 1

@@ -22,4 +22,8 @@ class Normalise(nn.Module):
         self.register_buffer("offset", -means / stds, persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return (images * self.gain).add_(self.offset)
+        offset, gain = self.offset, self.gain
+        if not torch.compiler.is_compiling() and images.stride(1) == 1:  # whole rows are ten times as fast as triples
+            rows = (value.expand(1, 3, 1, images.shape[3]) for value in (offset, gain))
+            offset, gain = (row.contiguous(memory_format=torch.channels_last) for row in rows)
+        return torch.addcmul(offset, images, gain)
