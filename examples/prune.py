@@ -1,6 +1,6 @@
 """Make a MobileNet counter faster: remove hidden channels, then teach what is left to give the same maps.
 
-    python examples/prune.py examples/recipes/released.toml --model runs/mobile --data data --out runs/pruned
+    python examples/prune.py examples/recipes/prune.toml --model runs/mobile --data data --out runs/pruned
 
 The recipe gives the crops. The saved model has its usual shapes, with zeros in the channels that `optimize` then drops.
 """
@@ -38,9 +38,8 @@ def difference(student: Any, teacher: Any, images: Tensor) -> Tensor:
     density, sizes, features = outputs(student, images)
     taught, taught_sizes, taught_features = outputs(teacher, images)
     people = taught.sum((1, 2, 3))
-    local = (root_density(density) - root_density(taught)).square() + F.avg_pool2d(
-        taught * (sizes - taught_sizes) ** 2, 2
-    )
+    local = (root_density(density) - root_density(taught)).square()
+    local = local + F.avg_pool2d(taught * (sizes - taught_sizes).square(), 2)
     whole = (density.sum((1, 2, 3)) - people).square() / (people + 1)
     loss = ((local.sum((1, 2, 3)) + 0.25 * whole) * (1 + people / 5).rsqrt()).mean()
     loss = loss + 0.1 * F.mse_loss((density + 1e-5).log(), (taught + 1e-5).log())  # what nearly counts as a head
@@ -78,9 +77,8 @@ def run(args: argparse.Namespace) -> None:
     prune(student, islice(batches, args.batches), args.keep)
     steps = distil(student.to(memory_format=torch.channels_last), teacher, batches, args.minutes, args.lr)
     widen(student, model)
-    model.save_pretrained(
-        args.out, details=f"Pruned to {args.keep:.0%} of its blocks' work, and distilled for {steps} steps."
-    )
+    details = f"Pruned to {args.keep:.0%} of its blocks' work, and distilled for {steps} steps."
+    model.save_pretrained(args.out, details=details)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -89,10 +87,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--model", required=True, help="a registry name, a folder or a Hub repo")
     parser.add_argument("--data", type=Path, required=True, help="the dataset, or the folder with the recipe's")
     parser.add_argument("--out", type=Path, required=True, help="a new folder for the model")
-    parser.add_argument("--keep", type=float, default=0.5, help="the share of the blocks' work to keep")
-    parser.add_argument("--batches", type=int, default=200, help="how many to choose the channels on")
-    parser.add_argument("--minutes", type=float, default=60, help="how long to distil")
-    parser.add_argument("--lr", type=float, default=3e-4)
+    parser.add_argument("--keep", type=float, default=0.8, help="the share of the blocks' work to keep")
+    parser.add_argument("--batches", type=int, default=150, help="how many to choose the channels on")
+    parser.add_argument("--minutes", type=float, default=7, help="how long to distil")
+    parser.add_argument("--lr", type=float, default=5e-5)
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="change a setting of the recipe")
     args = parser.parse_args(argv)
     if not 0 < args.keep <= 1 or min(args.batches, args.minutes) <= 0:

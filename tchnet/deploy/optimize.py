@@ -29,9 +29,9 @@ _CONV_THEN_NORM = {  # timm's blocks, by class name. A plain Sequential's neighb
 def optimize[Model: nn.Module](model: Model, *, bfloat16: bool = False) -> Model:
     """An inference-only copy of `model` with the same outputs, up to rounding. It cannot be trained or saved.
 
-    BatchNorm and depthwise shortcuts are folded into their layers, memory becomes channels-last,
-    and on a CPU a MobileNet's first layers run in strips that fit the cache. With `bfloat16`, convolutions and linear
-    layers run in that type: see `has_bfloat16`.
+    Pruned channels are left out, BatchNorm and depthwise shortcuts are folded into their layers, memory becomes
+    channels-last, and on a CPU a MobileNet's first layers run in strips that fit the cache. With `bfloat16`,
+    convolutions and linear layers run in that type: see `has_bfloat16`.
     """
     with torch.inference_mode(False), torch.no_grad():
         fast: Any = copy.deepcopy(model).eval()
