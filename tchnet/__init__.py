@@ -1,6 +1,6 @@
 """Count people in pictures."""
 
-__version__ = "0.5.7"
+__version__ = "0.5.8"
 
 from . import datasets, layers, losses, metrics, transforms
 from .deploy import export_onnx, load_model, optimize

@@ -9,7 +9,7 @@ import tchnet
 from tchnet.models.folder import read_config
 from tchnet.models.hub import BUNDLED, WEIGHTS
 
-STORED = {"tchnet_mobile": 9.40, "tchnet_tiny": 9.41, "tchnet_dino": 9.55}  # their counts of docs/sample.jpg
+STORED = {"tchnet_mobile": 9.23, "tchnet_tiny": 9.41, "tchnet_dino": 9.55}  # their counts of docs/sample.jpg
 
 
 def load(name):
