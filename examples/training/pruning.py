@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tchnet.deploy.channels import expanding_blocks, keep_channels
+from tchnet.deploy.channels import expanding_blocks, keep_channels, readers
 
 _MULTIPLE = 8  # floats in a CPU's vector
 _TRAFFIC = 25  # writing a value and reading it back takes about as long as this many multiply-adds
@@ -29,8 +29,8 @@ def _measure(model: nn.Module, batches: Iterable[Tensor]) -> tuple[Moments, Mome
     """For each 1×1 convolution that reads hidden channels: the second moments of its input, with a last channel of
     ones, where the count is sensitive to it; those of the gradient at its output; and the cells in its map."""
     seen: dict[nn.Module, tuple[Tensor, Tensor]] = {}
-    readers = [layer for name, layer in model.named_modules() if name.endswith(("conv_pwl", "se.conv_reduce"))]
-    hooks = [layer.register_forward_hook(lambda m, x, y: seen.update({m: (x[0], y)})) for layer in readers]
+    layers = [layer for block in expanding_blocks(model) for layer in readers(block)]
+    hooks = [layer.register_forward_hook(lambda m, x, y: seen.update({m: (x[0], y)})) for layer in layers]
     inputs, gradients = (defaultdict[nn.Module, Any](float) for _ in range(2))
     for images in batches:
         output = root_density(model(images.requires_grad_()))

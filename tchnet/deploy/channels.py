@@ -25,6 +25,11 @@ def _is_plain(block: Any) -> bool:
     )
 
 
+def readers(block: Any) -> list[Any]:
+    """The 1×1 convolutions that take a block's hidden channels as their input."""
+    return [layer for name, layer in block.named_modules() if name in _READERS]
+
+
 def keep_channels(block: Any, kept: Tensor) -> None:
     """Narrow a block, in place, to the hidden channels with these indices."""
     for name, layer in block.named_modules():
@@ -41,7 +46,7 @@ def keep_channels(block: Any, kept: Tensor) -> None:
 def drop_unread_channels(model: nn.Module) -> None:
     """Remove the hidden channels that are read with weights of zero, as those of a pruned model are."""
     for block in expanding_blocks(model):
-        weights = [layer.weight.flatten(1) for name, layer in block.named_modules() if name in _READERS]
+        weights = [layer.weight.flatten(1) for layer in readers(block)]
         if len(kept := torch.cat(weights).any(0).nonzero()[:, 0]):
             keep_channels(block, kept)
 
